@@ -1,0 +1,36 @@
+"""Which model do the data support, and can the p-value be trusted?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wilks.errors import InputError
+
+if TYPE_CHECKING:
+    from wilks.api.fit import Fit as Fit
+    from wilks.api.regression import glm as glm
+    from wilks.api.regression import glm_xy as glm_xy
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing wilks does not pay for SciPy and pandas.
+_HOMES = {
+    "Fit": "api.fit",
+    "glm": "api.regression",
+    "glm_xy": "api.regression",
+}
+
+__all__ = ["InputError"]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("wilks.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wilks' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"wilks.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "plot"])

@@ -1,0 +1,32 @@
+"""The `wilks` command. Commands import the library when they run, so that `--help` stays quick."""
+
+import sys
+
+import typer
+
+from wilks import __version__
+from wilks.errors import InputError
+
+app = typer.Typer(
+    help="Which model do the data support, and can the p-value be trusted?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(f"wilks {__version__}")
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake is a short message on standard error, and exit status 2."""
+    try:
+        app(arguments, prog_name="wilks")
+    except (InputError, OSError) as error:
+        print(f"wilks: {error}", file=sys.stderr)
+        sys.exit(2)

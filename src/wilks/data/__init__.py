@@ -1,0 +1,1 @@
+"""Files, tables and formulas, turned into blocks of arrays."""

@@ -1,0 +1,1 @@
+"""Tests, intervals, calibration, power and scans, for any model."""

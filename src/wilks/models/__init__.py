@@ -1,0 +1,1 @@
+"""Losses and their derivatives. No floor above this one names a family."""

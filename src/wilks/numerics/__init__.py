@@ -1,0 +1,1 @@
+"""Tail probabilities, factorisations, designs, blocks and threads."""

@@ -1,0 +1,173 @@
+"""Design matrices behind one interface. Leading axes of an argument are a batch."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wilks.numerics.types import Array
+
+# Four megabytes of float64: small enough to stay in cache between two products, large enough to hide Python's cost.
+BLOCK_CELLS = 1 << 19
+
+
+class Design(ABC):
+    """A matrix X of `shape` (rows, columns), known through its products."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def matvec(self, theta: Array) -> Array:
+        """X theta, as a new array: (..., columns) -> (..., rows)."""
+
+    @abstractmethod
+    def rmatvec(self, values: Array) -> Array:
+        """X' values: (..., rows) -> (..., columns)."""
+
+    @abstractmethod
+    def gram(self, weights: Array | None) -> Array:
+        """X' diag(weights) X: (..., rows) -> (..., columns, columns). Weights may be negative; None means ones."""
+
+    @abstractmethod
+    def take(self, rows: slice | Array) -> "Design":
+        """The given rows: a slice, or an array of positions."""
+
+    @abstractmethod
+    def toarray(self) -> Array:
+        """The float64 matrix itself, not to be written to. Ask for it on a few rows at a time."""
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows are best handled at once."""
+        return self.dense_rows
+
+    @property
+    def dense_rows(self) -> int:
+        """How many rows fit the cache when written out in full."""
+        return min(max(BLOCK_CELLS // max(self.shape[1], 1), 1024), 1 << 15)
+
+    @property
+    def gram_cost(self) -> float:
+        """Roughly how many times longer `gram` takes than `matvec` and `rmatvec` together."""
+        return 1.0
+
+    def quadratic(self, matrix: Array) -> Array:
+        """x_i' matrix x_i for each row."""
+        parts = (self.take(rows).toarray() for rows in slices(self.shape[0], self.dense_rows))
+        return np.concatenate([np.einsum("ij,ij->i", part @ matrix, part) for part in parts])
+
+    def group_sums(self, values: Array, groups: Array, n_groups: int) -> Array:
+        """The sum of values_i x_i within each group, as (n_groups, columns)."""
+        total = np.zeros((n_groups, self.shape[1]))
+        for rows in slices(self.shape[0], self.dense_rows):
+            present, local = np.unique(groups[rows], return_inverse=True)
+            total[present] += indicator(local, len(present), values[rows]) @ self.take(rows).toarray()
+        return total
+
+
+def slices(length: int, most: int) -> list[slice]:
+    """Cut a range into nearly equal slices of at most `most`."""
+    count = max(-(-length // most), 1)
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
+def indicator(groups: Array, n_groups: int, values: Array) -> Any:
+    """The sparse (n_groups, rows) matrix that holds each row's value in its group's line."""
+    from scipy.sparse import csc_array
+
+    return csc_array((values, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
+
+
+class DenseDesign(Design):
+    """A NumPy array of any order and real type. Other types than float64 are converted a block at a time."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.shape = values.shape
+
+    def matvec(self, theta: Array) -> Array:
+        return theta @ self.toarray().T
+
+    def rmatvec(self, values: Array) -> Array:
+        return values @ self.toarray()
+
+    def gram(self, weights: Array | None) -> Array:
+        x = self.toarray()
+        if weights is None:
+            return x.T @ x
+        rows, columns = self.shape
+        if weights.ndim > 1:
+            if weights.size >= 2 * rows * columns and rows * columns**2 <= 64 * BLOCK_CELLS:
+                products, unpack = self._outer_products
+                return (weights @ products).take(unpack, axis=-1)
+            grams = [self.gram(member) for member in weights.reshape(-1, rows)]
+            return np.reshape(grams, (*weights.shape[:-1], columns, columns))
+        if rows * columns < 8192 or weights.min() < 0:
+            return (x.T * weights) @ x
+        scaled = x * np.sqrt(weights)[:, None]
+        return scaled.T @ scaled  # A symmetric product: half the work.
+
+    @cached_property
+    def _outer_products(self) -> tuple[Array, Array]:
+        """Each row's distinct products x_j x_k, so that a batch of Gram matrices is one matrix product."""
+        x = self.toarray()
+        first, second = np.triu_indices(self.shape[1])
+        unpack = np.empty((self.shape[1],) * 2, dtype=np.intp)
+        unpack[first, second] = unpack[second, first] = np.arange(len(first))
+        return x[:, first] * x[:, second], unpack
+
+    def take(self, rows: slice | Array) -> "DenseDesign":
+        return DenseDesign(self.values[rows])
+
+    def toarray(self) -> Array:
+        return np.asarray(self.values, dtype=np.float64)
+
+    @property
+    def gram_cost(self) -> float:
+        return 2 + self.shape[1] / 25
+
+
+class SparseDesign(Design):
+    """A SciPy CSR array of float64."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+        self.shape = values.shape
+
+    def matvec(self, theta: Array) -> Array:
+        return _batched_product(self.values, theta)
+
+    def rmatvec(self, values: Array) -> Array:
+        return _batched_product(self.values.T, values)
+
+    def gram(self, weights: Array | None) -> Array:
+        if weights is not None and weights.ndim > 1:
+            return np.stack([self.gram(member) for member in weights])
+        weighted = self._transposed.copy()
+        if weights is not None:
+            weighted.data *= weights[weighted.indices]
+        return (weighted @ self.values).toarray()
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.values.T.tocsr()
+
+    def take(self, rows: slice | Array) -> "SparseDesign":
+        return SparseDesign(self.values[rows])
+
+    def toarray(self) -> Array:
+        return self.values.toarray()
+
+    @property
+    def block_rows(self) -> int:
+        return 1 << 16
+
+    @property
+    def gram_cost(self) -> float:
+        return 2 + 2 * self.values.nnz / max(self.shape[0], 1)
+
+
+def _batched_product(matrix: Any, vectors: Array) -> Array:
+    flat = vectors.reshape(-1, vectors.shape[-1])
+    return np.ascontiguousarray((matrix @ flat.T).T).reshape(*vectors.shape[:-1], matrix.shape[0])

@@ -1,0 +1,12 @@
+"""The largest inputs that are accepted. The manual lists them; past one, a call is refused before it allocates."""
+
+from wilks.errors import InputError
+
+MAX_COEFFICIENTS = 10_000
+MAX_RESAMPLES = 10_000_000
+
+
+def check_limit(what: str, size: int, limit: int, advice: str = "") -> None:
+    """Refuse a size past its limit, for example `check_limit("coefficients", 20_000, MAX_COEFFICIENTS)`."""
+    if size > limit:
+        raise InputError(f"Too many {what}: {size:,}, and the limit is {limit:,}. {advice}".rstrip())

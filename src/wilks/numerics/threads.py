@@ -1,0 +1,108 @@
+"""Our own threads, each with a single BLAS thread inside.
+
+We use as many threads as BLAS was allowed, so `OMP_NUM_THREADS` and threadpoolctl govern both.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class _BlasLimit:
+    """The process-wide BLAS limit, held while at least one caller needs it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.threads = 1
+        self.limiter: Any = None
+
+    def acquire(self) -> int:
+        with self.lock:
+            if not self.users:
+                allowed = (library.num_threads for library in _controller().lib_controllers)
+                self.threads = min(allowed, default=os.cpu_count() or 1)
+                self.limiter = _controller().limit(limits=1)
+            self.users += 1
+            return self.threads
+
+    def release(self) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limiter.restore_original_limits()
+
+
+_limit = _BlasLimit()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _mark_worker() -> None:
+    _worker.inside = True
+    np.seterr(all="ignore")  # Overflow is judged from the sums, as it is on the calling thread.
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "wilks", _mark_worker)
+
+
+def _reset_in_child() -> None:
+    """A forked child inherits the limit and the pools, but none of the threads that would release them."""
+    global _limit
+    if _limit.users:
+        _limit.limiter.restore_original_limits()
+    _limit = _BlasLimit()
+    _pool.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that it had."""
+    limit = _limit
+    threads = limit.acquire()
+    try:
+        yield threads
+    finally:
+        limit.release()
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """Yield `function(item)` in order. Only a few items are in flight, which bounds memory and the wait on Ctrl-C."""
+    with single_blas_thread() as threads:
+        if threads == 1 or getattr(_worker, "inside", False):
+            yield from map(function, items)
+            return
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(_pool(threads).submit(function, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()

@@ -1,0 +1,1 @@
+"""Information criteria, and searches over sub-models and orders."""

@@ -1,0 +1,1 @@
+"""Spectra, noise models and the rules that count signals."""

@@ -1,0 +1,1 @@
+"""One Newton method, constraints, and the existence of the estimate."""
