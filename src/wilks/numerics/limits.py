@@ -4,6 +4,8 @@ from wilks.errors import InputError
 
 MAX_COEFFICIENTS = 10_000
 MAX_RESAMPLES = 10_000_000
+MAX_CLASSES = 500
+MAX_HYPOTHESIS_LENGTH = 20_000
 
 
 def check_limit(what: str, size: int, limit: int, advice: str = "") -> None:
