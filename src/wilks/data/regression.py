@@ -66,6 +66,7 @@ class RegressionData:
     labels: Any = None  # The row labels of the rows kept; None stands for 0, 1, ...
     kept: Array | None = None  # The positions of the rows kept; None stands for all.
     verify: Callable[[], None] | None = None  # Raises if data that were too large to copy have changed.
+    cluster_labels: Array | None = None  # What the user calls each cluster, by its code.
 
 
 def as_vector(name: str, values: Any, n_rows: int) -> Array:

@@ -1,0 +1,284 @@
+"""From a formula and a table to the rows of a regression. The steps are the same for one part and for many."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks.data.columns import Labels, Values, as_labels, as_numbers, python_values
+from wilks.data.formula.expressions import Expression
+from wilks.data.formula.frames import Frame, Variable, complete_rows, evaluate, evaluate_numbers, summed
+from wilks.data.formula.functions import FACTOR_FUNCTIONS, numbers
+from wilks.data.formula.inputs import fetch, open_source, option_expressions, row_labels
+from wilks.data.formula.layout import FormulaLayout, lay_out
+from wilks.data.formula.matrix import MatrixBuilder
+from wilks.data.formula.sample import Sample
+from wilks.data.formula.scope import Scope, bind, blaming, call
+from wilks.data.formula.survey import Survey, check_text, coding_of, final_levels, kind_of, merge_surveys
+from wilks.data.formula.terms import Formula, parse_formula
+from wilks.data.formula.transforms import LEARNERS, Basis
+from wilks.data.parts import Parts, Whole
+from wilks.data.regression import RegressionData, assemble, require, uncounted_note
+from wilks.data.sources import Chunk
+from wilks.errors import InputError, listed
+from wilks.numerics.blocks import Block, MemoryRows, Rows
+from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.types import Array
+
+# Keys beside the variables' labels, which cannot clash with them: no label holds a backtick at its start.
+_RESPONSE, _CLUSTER = "`the response`", "`cluster`"
+_WEIGHTS = ("trials", "exposure", "var_weights", "freq_weights")
+
+
+class _Evaluated(NamedTuple):
+    """A part's rows that count. Its block lacks the design, and its factors' codes are still its own."""
+
+    frame: Frame
+    block: Block
+    variables: dict[str, Variable]
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class _Model:
+    """A formula bound to a table's columns."""
+
+    formula: Formula
+    scope: Scope
+    response: tuple[Expression, ...]  # One expression, or successes and failures, or none.
+    options: dict[str, Expression]
+    categorical_response: bool
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [*self.response, *self.formula.variables.values(), *self.formula.offsets]
+
+    def label_columns(self) -> list[str]:
+        """The columns that the user has said are labels."""
+        nodes = (node for expression in self.expressions for node in expression.root.walk())
+        wrapped = [node.children[0] for node in nodes if node.calls(*FACTOR_FUNCTIONS) and node.children]
+        wrapped += [self.options["cluster"].root] if "cluster" in self.options else []
+        wrapped += [part.root for part in self.response if self.categorical_response]
+        return [node.value for node in wrapped if node.kind == "name"]
+
+    def learn(self, frames: Parts, expressions: list[Expression]) -> None:
+        """Fix the transforms that depend on all the rows, inner ones first."""
+        for label, root in expressions:
+            for node in root.walk():
+                if node.calls(*LEARNERS) and node not in self.scope.learnt:
+                    if len(node.children) == len(node.keywords):
+                        raise InputError(f"Cannot use {label:.200}: {node.value} needs a column as its first argument.")
+                    argument = Expression(f"the argument of {node.value} in {label:.200}", node.children[0])
+                    sample = Sample(frames.map(partial(self._sample_part, argument)))
+                    if not sample.parts.reduce(lambda part: len(part[0])):
+                        raise InputError("No rows are left to fit: each has a missing value or no weight.")
+                    with blaming(label):
+                        others = [self._setting(child) for child in node.children[1:]]
+                        self.scope.learnt[node] = call(LEARNERS[node.value], node, [sample, *others])
+
+    def _setting(self, node: Any) -> Any:
+        try:
+            return self.scope.evaluate(node, {})
+        except KeyError as error:
+            raise InputError(f"only its first argument can be a column, not {error}") from error
+
+    def _sample_part(self, argument: Expression, frame: Frame) -> tuple[Array, Array | None]:
+        if not frame.n_rows:
+            return np.empty(0), None
+        if argument.root.kind == "name" and argument.root.value not in frame.columns:
+            raise InputError(f"Cannot use {argument.label}: it is not a column.")
+        counts = self.options.get("freq_weights")
+        return evaluate_numbers(argument, frame, self.scope), counts and evaluate_numbers(counts, frame, self.scope)
+
+    def _outcome(self, frame: Frame) -> tuple[Values, dict[str, Array]]:
+        """The response, and the numeric options."""
+        options = {name: column for name, column in self.options.items() if name != "cluster"}
+        vectors = {name: evaluate_numbers(column, frame, self.scope).copy() for name, column in options.items()}
+        if len(self.response) == 2:
+            counts = [evaluate_numbers(part, frame, self.scope) for part in self.response]
+            for part, values in zip(self.response, counts, strict=True):
+                require(values >= 0, part.label, values, "zero or more", frame.positions)
+            return counts[0], vectors | {"trials": counts[0] + counts[1]}
+        response = evaluate(self.response[0], frame, self.scope) if self.response else np.zeros(frame.n_rows)
+        if isinstance(response, Basis):
+            raise InputError("The response must be a single column.")
+        return response, vectors
+
+    def counted(self, frame: Frame) -> Frame:
+        """Leave out the rows with no weight before anything is learnt, so that they add no level and move no knot."""
+        if not frame.n_rows or (len(self.response) < 2 and self.options.keys().isdisjoint(_WEIGHTS)):
+            return frame
+        response, vectors = self._outcome(frame)
+        y = np.zeros(frame.n_rows) if isinstance(response, Labels) else numbers(response)
+        kept = assemble(DenseDesign(np.empty((frame.n_rows, 0))), y, vectors, frame.positions)[1]
+        return frame if kept is None else frame.take(kept)._replace(n_uncounted=frame.n_rows - len(kept))
+
+    def evaluated(self, frame: Frame) -> _Evaluated | Survey:
+        n_complete = frame.n_rows + frame.n_uncounted
+        survey = Survey(n_complete + frame.n_incomplete, n_complete, frame.n_rows, Counter(frame.missing), {})
+        if not frame.n_rows:
+            return survey
+        response, vectors = self._outcome(frame)
+        if (offset := summed(self.formula.offsets, frame, self.scope)) is not None:
+            vectors["offset"] = offset + vectors.get("offset", 0.0)
+        variables = {label: evaluate(item, frame, self.scope) for label, item in self.formula.variables.items()}
+        is_boolean = not isinstance(response, Labels) and response.dtype.kind == "b"
+        variables[_RESPONSE] = as_labels(response) if self.categorical_response and not is_boolean else response
+        if "cluster" in self.options:
+            variables[_CLUSTER] = as_labels(frame.columns[self.options["cluster"].label])
+        for label, values in variables.items():
+            variables[label] = values.used() if isinstance(values, Labels) else values
+            survey.kinds[label] = kind_of(variables[label], values)
+        y = np.zeros(frame.n_rows) if isinstance(variables[_RESPONSE], Labels) else as_numbers(response).copy()
+        block = assemble(DenseDesign(np.empty((frame.n_rows, 0))), y, vectors, frame.positions)[0]
+        return _Evaluated(frame, block, variables, survey)
+
+
+def _block(layout: FormulaLayout, builder: MatrixBuilder, levels: dict[str, Array], part: Any) -> Block | None:
+    """A part's finished block, or None if it has no rows."""
+    if isinstance(part, Survey):
+        return None
+    codes = {key: part.variables[key].positions_in(known) for key, known in levels.items()}
+    x = builder.build(layout.arrays(part.variables, part.frame), part.frame.n_rows)
+    y = codes[_RESPONSE].astype(np.float64) if _RESPONSE in codes else part.block.y
+    return part.block._replace(x=x, y=y, cluster=codes.get(_CLUSTER))
+
+
+def _parse(formula: Any, dot: tuple[str, ...] | None = None) -> Formula:
+    if not isinstance(formula, str):
+        raise InputError(f"The formula must be text, such as 'y ~ a + b', not {type(formula).__name__}.")
+    return parse_formula(formula, dot)
+
+
+def _response_parts(response: Expression | None, options: Mapping[str, Any]) -> tuple[Expression, ...]:
+    if response is None:
+        raise InputError("The formula needs a response to the left of ~, as in 'y ~ a + b'.")
+    root = response.root
+    if not root.calls("cbind") or len(root.children) != 2:
+        return (response,)
+    if "trials" in options:
+        raise InputError("Give either cbind(successes, failures) or trials, not both.")
+    successes, failures = root.children
+    return Expression(f"The successes of {response.label}", successes), Expression(
+        f"The failures of {response.label}", failures
+    )
+
+
+def _names(formula: Formula, options: Mapping[str, Any]) -> list[str]:
+    """Every name that may be a column."""
+    expressions = [*filter(None, [formula.response]), *formula.mentioned.values()]
+    return Scope().columns_of(expressions) + [value for value in options.values() if isinstance(value, str)]
+
+
+def _with_dot(text: str, formula: Formula, columns: list[str], options: Mapping[str, Any]) -> Formula:
+    """Let `.` stand for the columns that are neither in the response nor an option."""
+    if not formula.has_dot:
+        return formula
+    taken = {value for value in options.values() if isinstance(value, str)}
+    taken.update(formula.response.root.names() if formula.response else ())
+    return _parse(text, tuple(name for name in columns if name not in taken))
+
+
+def read_regression(
+    formula: str,
+    data: Any,
+    options: Mapping[str, Any],
+    *,
+    categorical_response: bool = False,
+    sheet: Any = None,
+    names_from: Mapping[str, Any] | None = None,
+    drop_intercept: bool = False,
+) -> RegressionData:
+    """Evaluate a formula on a table, a dict of columns or a path.
+
+    `options` holds those of `ROW_OPTIONS` that were given. `names_from` offers the caller's functions and constants to
+    the formula. `drop_intercept` leaves the intercept out, but codes factors as if it were there.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    parsed = _parse(formula)
+    response = _response_parts(parsed.response, options)
+    source = open_source(data, _names(parsed, options), sheet)
+    parsed = _with_dot(formula, parsed, source.names, options)
+    scope = bind([*response, *parsed.mentioned.values()], source.names, names_from)
+    model = _Model(parsed, scope, response, option_expressions(options), categorical_response)
+    chunk = fetch(source, scope.columns_of(model.expressions), options, model.label_columns())
+    return _read(formula, model, Whole(chunk), options, source.index, drop_intercept)
+
+
+def read_design(
+    formula: str, table: Any, *, names_from: Mapping[str, Any] | None = None
+) -> tuple[Design, Array | None, FormulaLayout]:
+    """The design, offset and layout of a formula's right side, on a table's complete rows."""
+    parsed = _parse(formula)
+    source = open_source(table, _names(parsed._replace(response=None), {}))
+    parsed = _with_dot(formula, parsed, source.names, {})
+    model = _Model(parsed, bind(parsed.mentioned.values(), source.names, names_from), (), {}, False)
+    chunk = fetch(source, model.scope.columns_of(model.expressions), {}, model.label_columns())
+    data = _read(formula, model, Whole(chunk), {}, None, drop_intercept=False)
+    assert data.rows.whole is not None and isinstance(data.layout, FormulaLayout)
+    return data.rows.whole.x, data.rows.whole.offset, data.layout
+
+
+def _read(
+    text: str, model: _Model, chunks: Parts, options: Mapping[str, Any], index: Any, drop_intercept: bool
+) -> RegressionData:
+    frames = chunks.map(complete_rows)
+    model.learn(frames, list(model.response))
+    frames = frames.map(model.counted)
+    model.learn(frames, model.expressions)
+    parts = frames.map(model.evaluated)
+    survey = parts.reduce(lambda part: part if isinstance(part, Survey) else part.survey, merge_surveys)
+    notes = _notes(model, survey)
+    codings = {label: coding_of(label, survey.kinds[label]) for label in model.formula.variables}
+    offsets = {name: options[name] for name in ("offset", "exposure") if name in options}
+    offsets = {name: value if np.isscalar(value) else None for name, value in offsets.items()}
+    layout = lay_out(text, model.formula, model.scope, codings, offsets, drop_intercept)
+    name = model.formula.response.label if model.formula.response else ""
+    outcome = survey.kinds[_RESPONSE]
+    levels = {_CLUSTER: survey.kinds[_CLUSTER].labels.levels} if _CLUSTER in survey.kinds else {}
+    shown: tuple[Any, ...] | None = (False, True) if outcome.name == "booleans" else None
+    if outcome.labels is not None:
+        levels[_RESPONSE] = final_levels(name, outcome.labels)
+        shown = tuple(python_values(levels[_RESPONSE]))
+    builder = MatrixBuilder(layout.pieces, codings, survey.n_rows)
+    blocks = parts.map(partial(_block, layout, builder, levels))
+    assert isinstance(blocks, Whole) and isinstance(frames, Whole)
+    rows: Rows = MemoryRows(blocks.part)
+    kept = frames.part.positions
+    clusters = levels.get(_CLUSTER)
+    return RegressionData(
+        rows,
+        layout,
+        name,
+        shown,
+        n_clusters=0 if clusters is None else len(clusters),
+        notes=notes,
+        labels=row_labels(index, kept),
+        kept=kept,
+        cluster_labels=clusters,
+    )
+
+
+def _notes(model: _Model, survey: Survey) -> tuple[str, ...]:
+    """Say what was dropped or converted, and refuse data that leave nothing to fit."""
+    lacking = listed(f"{name} ({count:,})" for name, count in survey.missing.items())
+    if not survey.n_rows:
+        cause = f"each has a missing value, in {lacking}" if not survey.n_complete else "each has zero weight"
+        raise InputError(f"No rows are left to fit: {cause}." if survey.n_read else "The table has no rows.")
+    notes: list[str | None] = []
+    if dropped := survey.n_read - survey.n_complete:
+        notes.append(f"Dropped {dropped:,} of {survey.n_read:,} rows with missing values in {lacking}.")
+    if uncounted := survey.n_complete - survey.n_rows:
+        notes.append(uncounted_note(uncounted))
+    for label, (_, root) in model.formula.variables.items():
+        kind = survey.kinds[label]
+        if kind.name in ("dates", "durations"):
+            notes.append(f"{label} is counted in days{' since 1970-01-01' * (kind.name == 'dates')}.")
+        elif kind.labels is not None and len(kind.labels.levels) == 1:
+            notes.append(f"{label} has only one level, {python_values(kind.labels.levels)[0]!r}, so it has no effect.")
+        elif kind.labels is not None and root.kind == "name":
+            notes.append(check_text(label, kind.labels))
+    return tuple(filter(None, notes))

@@ -1,0 +1,108 @@
+"""What must be known of all the rows before any is coded: each variable's kind and levels, and what was dropped."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks.data.columns import Labels, python_values
+from wilks.data.formula.contrasts import level_position, reduced_coding
+from wilks.data.formula.frames import Variable
+from wilks.data.formula.scope import blaming
+from wilks.data.formula.structure import Coding
+from wilks.data.formula.transforms import Basis
+from wilks.errors import InputError
+from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
+from wilks.numerics.types import Array
+
+_MOST_PLAIN_LEVELS = 10  # Up to here, text that looks like numbers or dates is taken to be labels.
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\2(\d\d|\d{4}))([ T]\d\d?:\d\d.*)?")
+
+
+class Kind(NamedTuple):
+    """A variable as some rows show it. A factor has `labels`, with the levels in use and no codes."""
+
+    name: str
+    endings: list[str]
+    labels: Labels | None = None
+    order: Array | None = None  # All declared levels, used or not.
+
+
+def kind_of(values: Variable, declared: Any = None) -> Kind:
+    if isinstance(values, Labels):
+        order = declared.levels if values.declared and declared is not None else None
+        return Kind("labels", [], replace(values, codes=values.codes[:0].copy()), order)
+    if isinstance(values, Basis):
+        return Kind("numbers", [f"[{values.first + at}]" for at in range(len(values.values))])
+    return Kind({"b": "booleans", "M": "dates", "m": "durations"}.get(values.dtype.kind, "numbers"), [""])
+
+
+class Survey(NamedTuple):
+    n_read: int
+    n_complete: int
+    n_rows: int
+    missing: Counter[str]
+    kinds: dict[Any, Kind]
+
+
+def merge_surveys(left: Survey, right: Survey) -> Survey:
+    kinds = left.kinds | right.kinds
+    for key in left.kinds.keys() & right.kinds.keys():
+        kinds[key] = _merge_kinds(key, left.kinds[key], right.kinds[key])
+    counts = (left.n_read + right.n_read, left.n_complete + right.n_complete, left.n_rows + right.n_rows)
+    return Survey(*counts, left.missing + right.missing, kinds)
+
+
+def _merge_kinds(label: Any, left: Kind, right: Kind) -> Kind:
+    import pandas as pd
+
+    if left.name != right.name:
+        raise InputError(f"{label} holds {left.name} in one part of the data, and {right.name} in another.")
+    if left.labels is None or right.labels is None:
+        return left
+    levels = pd.unique(np.concatenate([left.labels.levels, right.labels.levels]))
+    if left.order is None or right.order is None or not np.array_equal(left.order, right.order):
+        # Parts that declare different levels were each given their own, so no order was meant.
+        with blaming(str(label)):
+            return Kind(left.name, [], replace(left.labels, levels=np.sort(levels), declared=False))
+    return left._replace(labels=replace(left.labels, levels=left.order[pd.Index(left.order).isin(levels)]))
+
+
+def final_levels(label: str, labels: Labels) -> Array:
+    """A factor's levels, with its baseline first."""
+    advice = f"Is {label:.200} an identifier? For grouped rows, give it as `cluster`."
+    check_limit("levels in a factor", len(labels.levels), MAX_COEFFICIENTS, advice)
+    if labels.baseline is None:
+        return labels.levels
+    with blaming(label):
+        first = level_position(labels.baseline, python_values(labels.levels))
+    return labels.levels[[first, *(at for at in range(len(labels.levels)) if at != first)]]
+
+
+def coding_of(label: str, kind: Kind) -> Coding:
+    if kind.labels is None:
+        return Coding(kind.endings, is_boolean=kind.name == "booleans")
+    levels = final_levels(label, kind.labels)
+    names = python_values(levels)
+    with blaming(label):
+        matrix, endings = reduced_coding(kind.labels.contrast, names)
+    return Coding(endings, levels, [f"[{name}]" for name in names], matrix)
+
+
+def check_text(name: str, labels: Labels) -> str | None:
+    """Refuse a text column that is surely meant as numbers or dates, or return a note if it may be."""
+    levels = labels.levels
+    if labels.declared or len(levels) <= _MOST_PLAIN_LEVELS or not isinstance(levels[0], str):
+        return None
+    shown = levels[:: max(len(levels) // 200, 1)]
+    if 2 * sum(bool(DATE.fullmatch(level)) for level in shown) > len(shown):
+        raise InputError(f"{name} holds dates as text, such as {shown[1]!r}. Convert it to dates, or write C({name}).")
+    if 2 * sum(bool(_NUMBER.fullmatch(level)) for level in shown) <= len(shown):
+        return None
+    stray = next((level for level in levels if not _NUMBER.fullmatch(level)), None)
+    if stray is not None:
+        raise InputError(f"{name} holds numbers, but also {stray!r:.60}. Correct it, or write C({name}) for a factor.")
+    return f"{name} is text, so it is a factor with {len(levels):,} levels. For a slope, write as.numeric({name})."
