@@ -1,0 +1,332 @@
+"""Response laws. Each gives one row's loss, half its deviance, as a function of the linear predictor."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from wilks.models.base import Concordance
+from wilks.models.links import Link
+from wilks.numerics.special import LOG_2PI, divergence, log_poisson_peak, stirling_error
+from wilks.numerics.types import Array
+
+POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse", "1/mu^2")
+
+
+class Family(ABC):
+    """An exponential dispersion family with a link. `precision` is a row's weight over the dispersion."""
+
+    name: str
+    links: tuple[str, ...]  # The default comes first.
+    canonical: str | None = None
+    support = (0.0, math.inf)
+    includes_edges = True  # Whether the response may equal an end of its support.
+    is_discrete = False
+    estimates_dispersion = True
+    has_law = True  # Quasi families state only a mean and a variance.
+    draws_means = False  # Whether the mean of repeated rows says all that they do.
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.is_canonical = link.name == self.canonical
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array:
+        """V(mean)."""
+
+    @abstractmethod
+    def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
+        """V's first and second derivatives."""
+
+    @abstractmethod
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        """The loss at a mean."""
+
+    @abstractmethod
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        """The log-density of y when the mean is y."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        """Responses with this mean, and the variance V(mean) / precision."""
+
+    @property
+    def concordance(self) -> Concordance | None:
+        """The loss's self-concordance constants, if it has any."""
+        return None
+
+    def growth(self, eta: Array) -> Array | float | None:
+        """loss''' / loss'' where log loss'' is concave, so that only a step of that sign need be damped."""
+        return None
+
+    def first_guess(self, y: Array, average: float, weight: Array | float) -> Array:
+        """A mean near each response, inside the domain."""
+        return 0.9 * np.maximum(y, 0) + 0.1 * (abs(average) or 1.0)
+
+    def mean(self, eta: Array) -> Array:
+        """The link's mean, and NaN where the family has no such mean."""
+        mean = self.link.mean(eta)
+        return mean if self.link.tails[0] >= self.support[0] else np.where(mean < self.support[0], np.nan, mean)
+
+    def loss(self, y: Array, eta: Array) -> Array:
+        """Each row's loss."""
+        return self.half_deviance(y, self.mean(eta))
+
+    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
+        """The loss's first and, on request, second derivative in eta."""
+        mean = self.mean(eta)
+        slope = self.link.slope(eta, mean)
+        gain = slope / self.variance(mean)
+        first = (mean - y) * gain
+        if not second:
+            return first, None
+        if self.is_canonical:
+            return first, slope * gain
+        return first, slope * gain + first * (self.link.curvature(eta, mean) - self.variance_slopes(mean)[0] * gain)
+
+    def fisher(self, eta: Array) -> Array:
+        """The expected second derivative."""
+        mean = self.mean(eta)
+        slope = self.link.slope(eta, mean)
+        return slope if self.is_canonical and self.is_discrete else slope * (slope / self.variance(mean))
+
+
+class Binomial(Family):
+    """The response is a proportion, and the precision its number of trials."""
+
+    name = "binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    canonical = "logit"
+    support = (0.0, 1.0)
+    is_discrete = draws_means = True
+    estimates_dispersion = False
+
+    @property
+    def concordance(self) -> Concordance | None:
+        return Concordance(1, 2) if self.is_canonical else None
+
+    def growth(self, eta: Array) -> Array:
+        return 2 / (1 + np.exp(eta)) - 1
+
+    def first_guess(self, y: Array, average: float, weight: Array | float) -> Array:
+        return (weight * y + 0.5) / (weight + 1)
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
+        return 1 - 2 * mean, -2.0
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        return divergence(y, mean) + divergence(1 - y, 1 - mean)
+
+    def loss(self, y: Array, eta: Array) -> Array:
+        if not np.count_nonzero(y * y != y):
+            return -self.link.log_probability(y, eta)
+        mean, complement = self.mean(eta), self.link.complement(eta)
+        return divergence(y, mean) + divergence(1 - y, np.where(complement < 0, np.nan, complement))
+
+    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
+        if self.is_canonical:
+            # The hottest lines in the package: in place, and with exp, which is quicker than expit.
+            mean = np.exp(-eta)
+            mean += 1
+            np.reciprocal(mean, out=mean)
+            return mean - y, mean - mean * mean if second else None
+        up, down = self.link.hazards(eta)
+        rising, falling = y * up, (1 - y) * down
+        if not second:
+            return falling - rising, None
+        curvature = self.link.curvature(eta, eta)
+        return falling - rising, rising * (up - curvature) + falling * (down + curvature)
+
+    def fisher(self, eta: Array) -> Array:
+        up, down = self.link.hazards(eta)
+        return up * down
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return log_poisson_peak(y * precision) + log_poisson_peak((1 - y) * precision) - log_poisson_peak(precision)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        if np.all(precision == 1):
+            return (rng.random(shape) < mean).astype(float)
+        return rng.binomial(np.rint(precision).astype(np.int64), mean.clip(0, 1), shape) / precision
+
+
+class QuasiBinomial(Binomial):
+    name = "quasibinomial"
+    estimates_dispersion = True
+    has_law = False
+
+
+class PowerVariance(Family):
+    """V(mean) = mean^power."""
+
+    power: float
+
+    def variance(self, mean: Array) -> Array:
+        return mean**self.power
+
+    def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
+        if self.power in (0, 1):
+            return self.power, 0.0
+        lower = self.power * mean ** (self.power - 2)
+        return lower * mean, (self.power - 1) * lower
+
+    @property
+    def concordance(self) -> Concordance | None:
+        if self.link.name == "log" and 1 <= self.power <= 2:
+            return Concordance(max(self.power - 1, 2 - self.power), 2)
+        return None
+
+
+class Gaussian(PowerVariance):
+    name = "gaussian"
+    links = ("identity", "log", "inverse", "sqrt")
+    canonical = "identity"
+    support = (-math.inf, math.inf)
+    power = 0
+
+    @property
+    def concordance(self) -> Concordance | None:
+        return Concordance(0, 2) if self.is_canonical else None
+
+    def first_guess(self, y: Array, average: float, weight: Array | float) -> Array:
+        if self.is_canonical:
+            return y
+        mirrored = average < 0 and self.link.name == "inverse"
+        return -super().first_guess(-y, average, weight) if mirrored else super().first_guess(y, average, weight)
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        return 0.5 * (y - mean) ** 2
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return 0.5 * (np.log(precision) - LOG_2PI)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        return mean + rng.standard_normal(shape) / np.sqrt(precision)
+
+
+class Poisson(PowerVariance):
+    name = "poisson"
+    links = POSITIVE_LINKS
+    canonical = "log"
+    is_discrete = draws_means = True
+    estimates_dispersion = False
+    power = 1
+
+    def growth(self, eta: Array) -> float:
+        return 1.0
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        return divergence(y, mean)
+
+    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
+        if not self.is_canonical:
+            return super().derivatives(y, eta, second=second)
+        mean = np.exp(eta)
+        return mean - y, mean
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return precision * log_poisson_peak(y)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        return rng.poisson(mean * precision, shape) / precision
+
+
+class QuasiPoisson(Poisson):
+    name = "quasipoisson"
+    estimates_dispersion = True
+    has_law = False
+
+
+class Gamma(PowerVariance):
+    name = "gamma"
+    links = ("inverse", "log", "identity", "sqrt", "1/mu^2")
+    canonical = "inverse"
+    includes_edges = False
+    power = 2
+
+    @property
+    def concordance(self) -> Concordance | None:
+        return Concordance(2, 3) if self.is_canonical else super().concordance
+
+    def growth(self, eta: Array) -> float:
+        return -1.0
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        ratio = y / mean
+        return ratio - 1 - np.log(ratio)
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return 0.5 * (np.log(precision) - LOG_2PI) - stirling_error(1 / precision) - np.log(y)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        return np.maximum(rng.standard_gamma(precision, shape), 1e-100) * (mean / precision)
+
+
+class InverseGaussian(PowerVariance):
+    name = "inverse_gaussian"
+    links = ("1/mu^2", "inverse", "log", "identity", "sqrt")
+    canonical = "1/mu^2"
+    includes_edges = False
+    power = 3
+
+    def variance(self, mean: Array) -> Array:
+        return mean * mean * mean
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        return (y / mean - 1) ** 2 / (2 * y)
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return 0.5 * (np.log(precision) - LOG_2PI) - 1.5 * np.log(y)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        return rng.wald(mean, precision, shape)
+
+
+class Tweedie(PowerVariance):
+    """For a power between 1 and 2, a Poisson number of Gamma jumps. Above 2 it is fitted as a quasi family."""
+
+    name = "tweedie"
+    links = POSITIVE_LINKS
+
+    def __init__(self, link: Link, power: float) -> None:
+        super().__init__(link)
+        self.power = power
+        self.has_law = self.includes_edges = power < 2
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        p = self.power
+        log_ratio = np.log(y / mean)
+        change = np.where(y > 0, y / mean * np.expm1((1 - p) * log_ratio) / (1 - p), 0.0)
+        return mean ** (2 - p) * (change - np.expm1((2 - p) * log_ratio) / (2 - p))
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        p = self.power
+        jump_shape, positive = (2 - p) / (p - 1), np.where(y > 0, y, 1.0)
+        jumps = precision * positive ** (2 - p) / (2 - p)
+        return np.where(y > 0, _log_jump_series(jumps, jump_shape) - np.log(positive), 0.0)
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        p = self.power
+        jumps = rng.poisson(precision * mean ** (2 - p) / (2 - p), shape)
+        return rng.standard_gamma(jumps * (2 - p) / (p - 1)) * ((p - 1) * mean ** (p - 1) / precision)
+
+
+def _log_jump_series(jumps: Array, shape: float) -> Array:
+    """log of the sum over j of Poisson(j; jumps) times the density of log Gamma(j shape) at log(jumps shape).
+
+    The terms form a bell around j = jumps, so a wide one is sampled at every few j.
+    """
+    width = np.sqrt(jumps / (1 + shape))
+    stride = np.maximum(np.floor(width / 1.5), 1)
+    first = np.maximum(np.floor(jumps) - 20 * stride, 1)
+    slope = np.log(jumps) + shape * np.log(jumps * shape)
+    total = np.full(np.shape(jumps), -np.inf)
+    for term in range(48):
+        j = first + term * stride
+        total = np.logaddexp(total, j * slope - special.gammaln(j + 1) - special.gammaln(j * shape))
+    return total + np.log(stride) - jumps * (1 + shape)

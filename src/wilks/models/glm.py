@@ -1,0 +1,312 @@
+"""The generalised linear model: a family, a link and one linear predictor."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from wilks.models.base import Derivatives, Units
+from wilks.models.families import Family
+from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, times
+from wilks.numerics.blocks import Block, Rows
+from wilks.numerics.programmes import interior_point
+from wilks.numerics.types import Array
+
+_MOST_SIMULATED_REPEATS = 1_000_000
+
+
+class Glm(RegressionModel):
+    """Half the weighted deviance of a family."""
+
+    barrier = 0.0
+
+    def __init__(self, family: Family, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:
+        super().__init__(rows, totals.n, n_clusters)
+        self.family, self.totals = family, totals
+        self.average = totals.total / totals.weight
+        self.concordance = family.concordance
+        self.is_convex = family.is_canonical or self.concordance is not None
+        self.is_quadratic = self.concordance == (0, 2)
+        self.has_expected_information = not family.is_canonical
+        self.estimates_dispersion = family.estimates_dispersion
+        # An end of the support that a finite predictor reaches can hold the maximum.
+        self._edges = [end for end in family.support if math.isfinite(end) and end not in family.link.tails]
+        self.has_boundary = family.includes_edges and bool(self._edges)
+        self.coordinates, self._start = self._prepare(rounding)
+        self.size = self.coordinates.n_free
+        self.can_simulate = family.has_law and rows.whole is not None and self._has_whole_numbers()
+
+    def _has_whole_numbers(self) -> bool:
+        family, totals = self.family, self.totals
+        if totals.fractional_repeats or (family.is_discrete and totals.fractional_counts):
+            return False
+        if family.draws_means:
+            return not (family.support[1] == 1 and totals.fractional_weights)
+        return self.n <= max(self.rows.shape[0], _MOST_SIMULATED_REPEATS)
+
+    def _family(self, theta: Array) -> Family:
+        """The family at these parameters."""
+        return self.family
+
+    def _eta(self, theta: Array, block: Block) -> Array:
+        eta = block.x.matvec(theta[..., : block.x.shape[1]])
+        if block.offset is not None:
+            eta += block.offset
+        return eta
+
+    def _rows_at(self, theta: Array, block: Block) -> tuple[Array, Array, Array | None]:
+        """The response, the predictor and the weights, allowing for a barrier and for rows at their limits."""
+        y, eta, weights = block.y, self._eta(theta, block), prior(block)
+        if self.barrier:
+            inside = self.family.first_guess(np.asarray(self.average), self.average, 1.0)
+            y = np.where(np.isin(y, self._edges), y + self.barrier * (inside - y), y)
+        if self.direction is not None:
+            stays = self._limits(block) == 0
+            eta, weights = np.where(stays, eta, self._neutral_eta()), times(stays.astype(float), weights)
+        return y, eta, weights
+
+    def _neutral_eta(self) -> Array:
+        return self.family.link.predictor(self.family.first_guess(np.asarray(self.average), self.average, 1.0))
+
+    def _limits(self, block: Block) -> Array:
+        """-1, 0 or 1: whether each row's predictor goes to -inf, stays finite or goes to +inf."""
+        if self.direction is None:
+            return np.zeros(block.x.shape[0])
+        margins = block.x.matvec(self.direction[: block.x.shape[1]])
+        return np.sign(margins) * (np.abs(margins) > 0.5)
+
+    def _means(self, theta: Array, block: Block) -> Array:
+        mean = self.family.mean(self._eta(theta, block))
+        if self.direction is None:
+            return mean
+        limits, (low, high) = self._limits(block), self.family.link.tails
+        return np.where(limits < 0, low, np.where(limits > 0, high, mean))
+
+    # Starting points.
+
+    def _working_response(self, block: Block) -> tuple[Array | None, Array]:
+        if self.is_quadratic:
+            return prior(block), block.y if block.offset is None else block.y - block.offset
+        weight = precision(block)
+        eta = self.family.link.predictor(self.family.first_guess(block.y, self.average, 1 if weight is None else weight))
+        first, second = self.family.derivatives(block.y, eta, second=self.family.is_canonical)
+        weights = self.family.fisher(eta) if second is None or not self.family.is_canonical else second
+        response = eta - first / weights
+        return times(weights, prior(block)), response if block.offset is None else response - block.offset
+
+    def starts(self) -> Iterator[Array]:
+        yield self._start
+        gram, moments = self._sum(self._constant_predictor)
+        yield np.linalg.lstsq(gram, moments)[0]
+        yield np.zeros_like(self._start)
+        block = self.rows.whole
+        if block is not None:
+            ends = np.sort(self.family.link.predictor(np.array(self.family.support).clip(0, None)))
+            yield from interior_point(block.x, block.offset, *ends)
+
+    def _constant_predictor(self, block: Block) -> tuple[Array, Array]:
+        level = np.full(block.x.shape[0], self._neutral_eta())
+        return block.x.gram(None), block.x.rmatvec(level if block.offset is None else level - block.offset)
+
+    # The loss and its derivatives.
+
+    def loss(self, theta: Array) -> Array:
+        return self._sum(self._loss, theta)
+
+    def _loss(self, theta: Array, block: Block) -> Array:
+        y, eta, weights = self._rows_at(theta, block)
+        return times(self._family(theta).loss(y, eta), weights).sum(axis=-1)
+
+    def loss_unit(self, loss: Array) -> Array | float:
+        return super().loss_unit(loss) if self.estimates_dispersion else min(self.totals.weight / self.n, 1.0)
+
+    def gradient(self, theta: Array) -> Array:
+        return self._sum(self._derivatives, theta, False).gradient
+
+    def derivatives(self, theta: Array) -> Derivatives:
+        if self.is_quadratic:
+            return Derivatives(self.gradient(theta), np.broadcast_to(self._first_gram, (len(theta), *[self.size] * 2)))
+        return self._sum(self._derivatives, theta, True)
+
+    def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
+        y, eta, weights = self._rows_at(theta, block)
+        first, second = self._family(theta).derivatives(y, eta, second=hessian)
+        gram: Any = block.x.gram(times(second, weights)) if hessian else None
+        return Derivatives(block.x.rmatvec(times(first, weights)), gram)
+
+    def information(self, theta: Array) -> Array:
+        return self._sum(self._information, theta)
+
+    def _information(self, theta: Array, block: Block) -> Array:
+        _, eta, weights = self._rows_at(theta, block)
+        return block.x.gram(times(self._family(theta).fisher(eta), weights))
+
+    def reach(self, theta: Array, step: Array) -> Array | None:
+        if self.concordance is None or self.concordance.order != 2 or self.is_quadratic:
+            return None
+        return self.concordance.bound * self._sum(self._reach, theta, step, merge=np.maximum)
+
+    def _reach(self, theta: Array, step: Array, block: Block) -> Array:
+        change = block.x.matvec(step)
+        reach = np.abs(change).max(axis=-1, initial=0)
+        far = (reach > 1).nonzero()[0]
+        if len(far):
+            growth = self.family.growth(self._eta(theta[far], block))
+            if growth is not None:
+                reach[far] = (growth * change[far]).max(axis=-1, initial=0)
+        return reach
+
+    def softened(self, amount: float) -> Self:
+        return self._with(barrier=amount)
+
+    # Existence.
+
+    def _fading_signs(self, y: Array) -> Array:
+        """Which way each row's predictor can go for ever while its loss falls, or 0."""
+        low, high = self.family.link.tails
+        down = y <= 0 if low == 0 else False
+        up = y >= 1 if high == 1 else y <= 0 if high == 0 else False
+        return np.zeros_like(y) + up - down
+
+    def drift(self, theta: Array, step: Array) -> Array:
+        if 0 not in self.family.link.tails or not self.family.includes_edges:
+            return super().drift(theta, step)
+        return self._sum(self._drift, theta, step, merge=np.maximum)
+
+    def _drift(self, theta: Array, step: Array, block: Block) -> Array:
+        """If the step changes no score by its own size, the new scores keep their signs and sum to zero.
+
+        By Stiemke's lemma no direction then separates. For a canonical link the change is at most |x'step|.
+        """
+        change = np.abs(block.x.matvec(step[..., : block.x.shape[1]]))
+        if self.family.is_canonical and self.direction is None:
+            return change.max(axis=-1, initial=0)
+        y, eta, _ = self._rows_at(theta, block)
+        first, second = self._family(theta).derivatives(y, eta)
+        counted = (self._fading_signs(y) != 0) & (self._limits(block) == 0) & (first != 0)
+        return np.where(counted, change * np.abs(second / first), 0).max(axis=-1, initial=0)
+
+    def _faded_signs(self, theta: Array, faded: float, block: Block) -> Array:
+        losses = times(self._family(theta).loss(block.y, self._eta(theta, block)), prior(block))
+        return self._fading_signs(block.y) * ~(losses > faded)
+
+    def firm_gram(self, theta: Array, faded: float) -> Array:
+        return self._padded(self._sum(self._firm_gram, theta, faded), 1.0)
+
+    def _firm_gram(self, theta: Array, faded: float, block: Block) -> Array:
+        firm = self._faded_signs(theta, faded, block) if self.direction is None else self._limits(block)
+        return block.x.gram((firm == 0).astype(float))
+
+    def _padded(self, matrix: Array, corner: Any) -> Array:
+        """A matrix over the coefficients, extended to any shape parameter."""
+        return matrix
+
+    def margins(self, theta: Array, faded: float, directions: Array) -> Array:
+        return np.concatenate(self._sum(self._margins, theta, faded, directions))
+
+    def _margins(self, theta: Array, faded: float, directions: Array, block: Block) -> list[Array]:
+        signs = self._faded_signs(theta, faded, block)
+        cells = np.flatnonzero(signs)
+        return [block.x.take(cells).matvec(directions[: block.x.shape[1]].T).T * signs[cells, None]]
+
+    # Scores.
+
+    def _scores(self, theta: Array, block: Block) -> Array:
+        """The score of one copy of each row, in its predictor."""
+        y, eta, weights = self._rows_at(theta, block)
+        scores = -times(self._family(theta).derivatives(y, eta, second=False)[0], weights)
+        return scores if block.frequency is None else scores / block.frequency
+
+    def meat(self, theta: Array) -> Array:
+        return self._sum(self._meat, theta)
+
+    def _meat(self, theta: Array, block: Block) -> Array:
+        return block.x.gram(times(self._scores(theta, block) ** 2, block.frequency))
+
+    def cluster_scores(self, theta: Array) -> Array:
+        return self._cluster_totals(self._sum(self._cluster_scores, theta))
+
+    def _cluster_scores(self, theta: Array, block: Block) -> list[tuple[Array, Array]]:
+        return self._cluster_sums(times(self._scores(theta, block), block.frequency)[None], block)
+
+    def _units(self, theta: Array, block: Block) -> Units:
+        family, (y, eta, _) = self._family(theta), self._rows_at(theta, block)
+        mean, weight = family.mean(eta), ones_if_none(precision(block), block)
+        slope, variance = family.link.slope(eta, mean), family.variance(mean)
+        spread = np.sqrt(variance / weight)
+        rate, curve = family.variance_slopes(mean)
+        skew = rate / (weight * spread)
+        bend = skew if family.is_canonical else family.link.curvature(eta, mean) * spread / slope
+        gain = np.copysign(np.sqrt(family.fisher(eta) * weight), slope) * (self._limits(block) == 0)
+        z = np.zeros((len(y), 1, self.size))
+        np.multiply(block.x.toarray(), gain[:, None], out=z[:, 0, : block.x.shape[1]])
+        # Rows that are fitted perfectly add nothing, though their cumulants overflow.
+        live = (np.abs(gain) > 1e-50 * np.abs(gain).max(initial=0)) & (variance > 0)
+        columns = ((y - mean) / spread, skew, skew * skew + curve / weight, bend)
+        residual, skew, kurtosis, bend = (np.where(live, part, 0)[:, None] for part in columns)
+        return Units(z, residual, skew, kurtosis, bend, ones_if_none(block.frequency, block), block.cluster)
+
+    def _simulated_rows(self) -> Block:
+        return self._in_memory() if self.family.draws_means else super()._simulated_rows()
+
+    def _draw(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int, block: Block) -> Array:
+        weights = ones_if_none(prior(block), block)
+        return self._family(theta).draw(rng, self._means(theta, block), weights / dispersion, (size, len(weights)))
+
+    # What a fit reports.
+
+    def pearson(self, theta: Array) -> Array:
+        return self._sum(self._pearson, theta)
+
+    def _pearson(self, theta: Array, block: Block) -> Array:
+        family, (y, eta, weights) = self._family(theta), self._rows_at(theta, block)
+        mean = family.mean(eta)
+        return times(np.where(y == mean, 0, (y - mean) ** 2 / family.variance(mean)), weights).sum(axis=-1)
+
+    def loglik(self, theta: Array, loss: float) -> float:
+        if not self.family.has_law:
+            return math.nan
+        if not self.estimates_dispersion:
+            return float(self._sum(self._log_peaks, np.ones(1))[0] - loss)
+        if loss <= 0:
+            return math.inf
+        # Newton's method on the log of the dispersion, by differences. It starts at the gaussian's maximum.
+        centre, spacing = math.log(2 * loss / self.n), 1e-3
+        for _ in range(50):
+            dispersions = np.exp(centre + spacing * np.arange(-1, 2))
+            below, height, above = self._sum(self._log_peaks, dispersions) - loss / dispersions
+            move = (above - below) / (2 * max(2 * height - above - below, 1e-300))
+            if abs(move) * spacing < 1e-5:
+                break
+            centre += np.clip(move * spacing, -1, 1)
+        return float(height + move * (above - below) / 4)
+
+    def _log_peaks(self, dispersions: Array, block: Block) -> Array:
+        # With trials given, a weight repeats the row, as in R.
+        weight, repeats = (block.weight, None) if block.trials is None else (block.trials, block.weight)
+        precisions = times(1 / dispersions[:, None], weight)
+        peaks = np.broadcast_to(self.family.log_peak(block.y, precisions), (len(dispersions), len(block.y)))
+        return times(peaks, times(repeats, block.frequency)).sum(axis=-1)
+
+    def residuals(self, theta: Array, kind: str) -> Array:
+        return np.concatenate(self._sum(self._residuals, theta, kind))
+
+    def _residuals(self, theta: Array, kind: str, block: Block) -> list[Array]:
+        family, mean = self._family(theta), self._means(theta, block)
+        gaps = block.y - mean
+        if kind == "response":
+            return [gaps]
+        squares = gaps**2 / family.variance(mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
+        return [np.where(gaps == 0, 0, np.sign(gaps) * np.sqrt(times(squares.clip(0), precision(block))))]
+
+    def predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
+        mean = self._means(theta, block)[:, None]
+        if covariance is None:
+            return Prediction(mean)
+        eta, reach = self._eta(theta, block), multiple * np.sqrt(block.x.quadratic(covariance).clip(0))
+        ends = np.stack([eta - reach, eta + reach])
+        if math.isnan(self.family.link.tails[0]):
+            ends = np.where(eta > 0, ends.clip(0), ends.clip(None, -0.0))  # The interval stops at the link's pole.
+        lower, upper = np.sort(self.family.link.mean(ends).clip(*self.family.support), axis=0)
+        return Prediction(mean, lower[:, None], upper[:, None])

@@ -1,0 +1,145 @@
+"""The negative binomial, with variance mean + alpha mean^2. Its size is 1 / alpha, and alpha = 0 is the Poisson."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from wilks.models.base import Concordance, Derivatives
+from wilks.models.families import POSITIVE_LINKS, Family
+from wilks.models.glm import Glm
+from wilks.models.links import Link
+from wilks.models.regression import Tally, prior, times
+from wilks.numerics.blocks import Block, Rows
+from wilks.numerics.special import log_poisson_peak, log_remainder, stirling_error, times_log1p
+from wilks.numerics.types import Array
+
+
+class NegativeBinomial(Family):
+    """The family at a known alpha, which may hold one value for each member of a batch."""
+
+    name = "negative_binomial"
+    links = POSITIVE_LINKS
+    is_discrete = True
+    estimates_dispersion = False
+
+    def __init__(self, link: Link, alpha: Any = 0.0) -> None:
+        super().__init__(link)
+        self.alpha = alpha
+
+    @property
+    def concordance(self) -> Concordance | None:
+        return Concordance(1, 2) if self.link.name == "log" else None
+
+    def growth(self, eta: Array) -> Array:
+        return 2 / (1 + self.alpha * np.exp(eta)) - 1
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 + self.alpha * mean)
+
+    def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
+        return 1 + 2 * self.alpha * mean, 2 * self.alpha
+
+    def half_deviance(self, y: Array, mean: Array) -> Array:
+        alpha, excess = np.maximum(self.alpha, 1e-100), y - mean
+        shrunk = alpha * excess / (1 + alpha * mean)
+        return times_log1p(y, excess / (mean * (1 + alpha * y))) - np.log1p(shrunk) / alpha
+
+    def log_peak(self, y: Array, precision: Array) -> Array:
+        return precision * (log_poisson_peak(y) - peak_loss(y, np.asarray(self.alpha), 0))
+
+    def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
+        size = precision / np.maximum(self.alpha, 1e-14)
+        return rng.poisson(rng.standard_gamma(size, shape) * (mean * precision / size)) / precision
+
+
+def peak_loss(y: Array, alpha: Array, order: int) -> Array:
+    """How far the log-probability of y at mean y falls below the Poisson's, or a derivative of that in alpha."""
+    codes = y.astype(np.intp)
+    top = codes.max(initial=0)
+    if top >= y.shape[-1] // 2 or np.count_nonzero(codes != y):
+        return _peak_loss(y, alpha, order)
+    table = _peak_loss(np.arange(top + 1.0), alpha, order)  # Counts repeat, and the gamma functions are slow.
+    return table.take(codes, axis=-1) if y.ndim == 1 or table.ndim == 1 else np.take_along_axis(table, codes, axis=-1)
+
+
+def _peak_loss(y: Array, alpha: Array, order: int) -> Array:
+    shrink = 1 / (1 + alpha * y)
+    own, shifted = stirling_error(alpha, order), stirling_error(alpha * shrink, order)
+    if order == 0:
+        return np.log1p(alpha * y) / 2 + own - shifted
+    if order == 1:
+        return y * shrink / 2 + own - shifted * shrink**2
+    return own - (y * shrink) ** 2 / 2 - shifted * shrink**4 + 2 * y * shrink**3 * stirling_error(alpha * shrink, 1)
+
+
+class NegativeBinomialGlm(Glm):
+    """The regression with alpha estimated: it is the last parameter, and may rest on its bound of 0."""
+
+    def __init__(self, link: Link, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:
+        super().__init__(NegativeBinomial(link), rows, totals, n_clusters, rounding)
+        self.size += 1
+        self.concordance, self.is_convex = None, False
+        self.bounds = (np.append(np.full(self.size - 1, -np.inf), 0.0), np.full(self.size, np.inf))
+
+    def _family(self, theta: Array) -> NegativeBinomial:
+        return NegativeBinomial(self.family.link, theta[..., -1:])
+
+    def starts(self) -> Iterator[Array]:
+        for coefficients in super().starts():
+            excess, scale = self._sum(self._moments, coefficients, rows=self._sample)
+            yield np.append(coefficients, np.clip(excess / scale, 1e-3, 3) if scale > 0 else 1.0)
+
+    def _moments(self, coefficients: Array, block: Block) -> Array:
+        mean = self.family.mean(self._eta(coefficients, block))
+        share = times(1 / (1 + mean) ** 2, prior(block))
+        return np.array([share @ ((block.y - mean) ** 2 - block.y), share @ mean**2])
+
+    def _loss(self, theta: Array, block: Block) -> Array:
+        y, eta, weights = self._rows_at(theta, block)
+        return times(self._family(theta).loss(y, eta) + peak_loss(block.y, theta[..., -1:], 0), weights).sum(axis=-1)
+
+    def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
+        family, (y, eta, weights) = self._family(theta), self._rows_at(theta, block)
+        first, second = family.derivatives(y, eta, second=hessian)
+        mean = family.mean(eta)
+        shrink = 1 / (1 + family.alpha * mean)
+        excess = (y - mean) * shrink
+        remainder, remainder_slope = log_remainder(family.alpha * excess)
+        slope = times(peak_loss(block.y, family.alpha, 1) - excess**2 * remainder, weights).sum(axis=-1)
+        gradient = np.column_stack([block.x.rmatvec(times(first, weights)), slope])
+        matrix: Any = None
+        if hessian:
+            bend = peak_loss(block.y, family.alpha, 2) + excess**2 * shrink * (
+                2 * mean * remainder - excess * remainder_slope
+            )
+            matrix = self._padded(block.x.gram(times(second, weights)), times(bend, weights).sum(axis=-1))
+            matrix[:, -1, :-1] = matrix[:, :-1, -1] = block.x.rmatvec(times(-first * mean * shrink, weights))
+        return Derivatives(gradient, matrix)
+
+    def _padded(self, matrix: Array, corner: Any) -> Array:
+        padded = np.zeros((*matrix.shape[:-2], self.size, self.size))
+        padded[..., :-1, :-1], padded[..., -1, -1] = matrix, corner
+        return padded
+
+    def information(self, theta: Array) -> Array:
+        # Alpha is orthogonal to the coefficients, so its own entry reaches no figure and need only be positive.
+        return self._padded(super().information(theta), 1.0)
+
+    def meat(self, theta: Array) -> Array:
+        return self._padded(super().meat(theta), 1.0)  # As in R, the sandwich takes the size as known.
+
+    def deviance(self, theta: Array, loss: float) -> float:
+        return 2 * float(self._sum(self._half_deviance, theta))
+
+    def _half_deviance(self, theta: Array, block: Block) -> Array:
+        return super()._loss(theta, block)
+
+    def nuisance(self, theta: Array) -> dict[str, float]:
+        return {"shape": 1 / float(theta[-1]) if theta[-1] else math.inf}
+
+    def remarks(self, theta: Array) -> list[str]:
+        if theta[-1]:
+            return []
+        return ["The counts vary no more than Poisson counts, so the size is infinite and the fit is the Poisson one."]

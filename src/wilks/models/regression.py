@@ -1,0 +1,221 @@
+"""What every model of a design's rows shares: weights, working coordinates, subsamples and batches of responses."""
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wilks.models.base import Model, Total, Units
+from wilks.numerics.blocks import Block, MemoryRows, Rows, add
+from wilks.numerics.conditioning import Coordinates, rebase, safe_inverse_root
+from wilks.numerics.design import BLOCK_CELLS, slices
+from wilks.numerics.linalg import descent_step, diagonal
+from wilks.numerics.types import Array
+
+_FEWEST_TO_SUBSAMPLE = 12_000
+
+
+class Prediction(NamedTuple):
+    """Fitted means, one column for each predictor's outcome, and the ends of their intervals if asked for."""
+
+    mean: Array
+    lower: Array | None = None
+    upper: Array | None = None
+
+
+def precision(block: Block) -> Array | None:
+    """The weight of one copy of each row."""
+    return times(block.weight, block.trials)
+
+
+def prior(block: Block) -> Array | None:
+    """Each row's whole weight in the loss."""
+    if block.weight is None and block.trials is None:
+        return block.frequency
+    return times(precision(block), block.frequency)
+
+
+def times(values: Any, factor: Any) -> Any:
+    """The product, where None stands for ones."""
+    return values if factor is None else factor if values is None else values * factor
+
+
+def ones_if_none(values: Array | None, block: Block) -> Array:
+    return np.ones(block.x.shape[0]) if values is None else values
+
+
+def repeat_rows(block: Block) -> Block:
+    """The block with its frequencies written out."""
+    if block.frequency is None:
+        return block
+    repeats = np.rint(block.frequency).astype(np.intp)
+    return block._replace(frequency=None).take(np.repeat(np.arange(len(repeats)), repeats))
+
+
+class RegressionModel(Model):
+    """A model whose loss is a sum over the rows of a design. Subclasses give each block's share."""
+
+    has_units = True
+    pieces = 1  # The `m` of its units.
+    direction: Array | None = None  # Set in a model at its limit.
+
+    def __init__(self, rows: Rows, n: float, n_clusters: int) -> None:
+        self.rows, self.n, self.n_clusters = rows, n, n_clusters
+
+    @abstractmethod
+    def _working_response(self, block: Block) -> tuple[Array | None, Array]:
+        """Weights and responses whose least-squares fit is a good start."""
+
+    @abstractmethod
+    def _units(self, theta: Array, block: Block) -> Units:
+        """A block's rows as units."""
+
+    @abstractmethod
+    def _draw(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int, block: Block) -> Array:
+        """(size, rows) responses."""
+
+    def _prepare(self, rounding: float) -> tuple[Coordinates, Array]:
+        """Choose working coordinates, and give the starting coefficients. One Gram matrix serves a regular design."""
+        n_rows, width = self.rows.shape
+        size = max(n_rows // 16, 15 * width, 3000)
+        self._sample_size = min(size, 1 << 18) if n_rows > max(_FEWEST_TO_SUBSAMPLE, 3 * size) else 0
+        self._sample = self.rows.sample(self._sample_size) if self._sample_size and not self.is_quadratic else None
+        gram, moments = self._sum(self._normal_equations, rows=self._sample)
+        root = safe_inverse_root(gram)
+        if root is not None:
+            coordinates, start = Coordinates(diagonal(root)), moments @ root @ root.T
+        else:
+            # The sample may merely lack a rare level. If so, the rows come back unchanged.
+            self.rows, coordinates = rebase(self.rows, prior, rounding)
+            self._sample = None
+            gram, moments = self._sum(self._normal_equations)
+            batch = np.atleast_2d(moments)
+            start = descent_step(-batch, np.broadcast_to(gram, (len(batch), *gram.shape)))[0]
+        self._first_gram = gram
+        if n_rows > _FEWEST_TO_SUBSAMPLE or n_rows * width**2 > 1e7:
+            self.hessian_cost = self.pieces * (self.rows.whole.x.gram_cost if self.rows.whole else 1.5)
+        return coordinates, start.ravel()
+
+    def _normal_equations(self, block: Block) -> tuple[Array, Array]:
+        weights, response = self._working_response(block)
+        return block.x.gram(weights), block.x.rmatvec(times(response, weights))
+
+    def _sum(
+        self,
+        method: Callable[..., Total],
+        *arguments: Any,
+        merge: Callable[[Total, Total], Total] = add,
+        rows: Rows | None = None,
+    ) -> Total:
+        """Merge `method(*arguments, block)` over the blocks."""
+        if self.rows.whole is None:
+            # The method may travel to other machines, and must not take the rows along.
+            method = getattr(self._with(rows=None, _sample=None, _first_gram=None), method.__name__)
+        return (rows or self.rows).reduce(partial(method, *arguments), merge)
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def subsample(self) -> Self | None:
+        if self._sample is None:
+            return None
+        share = self._sample.shape[0] / self.rows.shape[0]
+        return self._with(rows=self._sample, n=self.n * share, _sample=None)
+
+    def limit(self, direction: Array) -> Self:
+        return self._with(direction=direction, _sample=None)
+
+    def reduce_units(self, theta: Array, function: Callable[[Units], Total]) -> Total:
+        return self._sum(self._reduce_units, theta, function)
+
+    def _reduce_units(self, theta: Array, function: Callable[[Units], Total], block: Block) -> Total:
+        parts = slices(block.x.shape[0], max(BLOCK_CELLS // (self.pieces * self.size + 1), 64))
+        blocks = [block] if len(parts) == 1 else map(block.take, parts)
+        return reduce(add, (function(self._units(theta, part)) for part in blocks))
+
+    def _cluster_sums(self, scores: Array, block: Block) -> list[tuple[Array, Array]]:
+        """The clusters in a block, and the sums of their scores, from the scores in each predictor."""
+        assert block.cluster is not None
+        present, local = np.unique(block.cluster, return_inverse=True)
+        return [(present, np.hstack([block.x.group_sums(part, local, len(present)) for part in scores]))]
+
+    def _cluster_totals(self, parts: list[tuple[Array, Array]]) -> Array:
+        totals = np.zeros((self.n_clusters, self.size))
+        for present, sums in parts:
+            totals[present, : sums.shape[1]] += sums
+        return totals
+
+    def _in_memory(self) -> Block:
+        assert self.rows.whole is not None, "only rows in memory can be simulated"
+        return self.rows.whole
+
+    def _simulated_rows(self) -> Block:
+        """The rows that a simulation draws one response for: each repeat of a row is drawn anew."""
+        return repeat_rows(self._in_memory())
+
+    def simulate(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int) -> Self:
+        block = self._simulated_rows()
+        rows = MemoryRows(block._replace(y=self._draw(theta, dispersion, rng, size, block)))
+        return self._with(rows=rows, direction=None, _sample=None)
+
+    def members(self, chosen: Array) -> Self:
+        block = self.rows.whole
+        if block is None or block.y.ndim == 1:
+            return self
+        return self._with(rows=MemoryRows(block._replace(y=block.y[chosen])))
+
+    @abstractmethod
+    def predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
+        """Means for a block's rows, with `theta` and `covariance` in its columns' coordinates.
+
+        With a covariance, intervals reach `multiple` standard errors each way on the link's scale.
+        """
+
+
+class Tally(NamedTuple):
+    """What one look at the responses and weights shows."""
+
+    n: float
+    weight: float
+    total: float
+    lowest: float
+    highest: float
+    fractional_counts: bool
+    fractional_weights: bool
+    fractional_repeats: bool
+
+    def merge(self, other: "Tally") -> "Tally":
+        sums = map(sum, zip(self[:3], other[:3], strict=True))
+        flags = map(any, zip(self[5:], other[5:], strict=True))
+        return Tally._make([*sums, min(self.lowest, other.lowest), max(self.highest, other.highest), *flags])
+
+
+def is_fractional(values: Array | None) -> bool:
+    """Whether any value is further from a whole number than a proportion's printed digits explain."""
+    if values is None:
+        return False
+    gaps = values - np.rint(values)
+    return bool(np.count_nonzero(gaps)) and bool(np.abs(gaps).max() > 1e-3)
+
+
+def tally(block: Block) -> Tally:
+    """Sum up a block, whose `y` is a proportion where there are trials."""
+    y, weights, n_rows = block.y, prior(block), len(block.y)
+    if not n_rows:
+        return Tally(0, 0, 0, math.inf, -math.inf, False, False, False)
+    return Tally(
+        n_rows if block.frequency is None else float(block.frequency.sum()),
+        n_rows if weights is None else float(weights.sum()),
+        float(times(y, weights).sum()),
+        float(y[y.argmin()]),
+        float(y[y.argmax()]),
+        is_fractional(times(y, block.trials)) and (block.weight is None or is_fractional(y * precision(block))),
+        is_fractional(precision(block)),
+        is_fractional(block.frequency),
+    )

@@ -1,0 +1,159 @@
+"""Working coordinates in which the normal equations are safe, and the columns that are aliased.
+
+Columns that are nearly combinations of earlier ones are replaced by their residuals (shifted Cholesky QR, repeated).
+The others are left as they are, so factors stay as codes and a regular design is never copied.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from wilks.errors import InputError
+from wilks.numerics.blocks import Block, Rows
+from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.linalg import clean_product, diagonal, inverse_root, rescaled, unit_scale
+from wilks.numerics.types import Array
+
+_MOST_INFLATION = 1e6  # Variance inflation at which the normal equations would keep only ten digits.
+_ALIASED = 1e-12  # A residual this small beside the terms that made it is rounding.
+_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """How the solver's parameters map to the user's coefficients. Parameters past the mapped ones are shapes."""
+
+    scale: Array  # A typical size for each coefficient; only ratios matter.
+    matrix: Array | None = None  # coef = matrix @ theta; None stands for the identity.
+    null: Array | None = None  # One column for each aliased coefficient: changes that leave the fit as it is.
+
+    @property
+    def n_free(self) -> int:
+        """The number of parameters that stand for coefficients."""
+        return len(self.scale) if self.matrix is None else self.matrix.shape[1]
+
+    @property
+    def aliased(self) -> Array:
+        """Whether each coefficient was dropped."""
+        return np.zeros(len(self.scale), dtype=bool) if self.matrix is None else ~self.matrix.any(axis=1)
+
+    def to_coefficients(self, theta: Array) -> Array:
+        """Map the last axis from parameters to coefficients; aliased ones are 0."""
+        free = theta[..., : self.n_free]
+        return free if self.matrix is None else free @ self.matrix.T
+
+    def to_parameters(self, rows: Array, size: int) -> Array:
+        """Rewrite linear functions of the coefficients as functions of all `size` parameters."""
+        mapped = rows if self.matrix is None else rows @ self.matrix
+        return mapped if size == self.n_free else np.hstack([mapped, np.zeros((len(rows), size - self.n_free))])
+
+    def is_estimable(self, rows: Array) -> Array:
+        """Whether each linear function of the coefficients is free of the aliasing."""
+        return np.ones(len(rows), dtype=bool) if self.null is None else ~clean_product(rows, self.null).any(axis=1)
+
+    def repeated(self, times: int) -> "Coordinates":
+        """The coordinates of several predictors on one design."""
+        matrix, null = (None if part is None else np.kron(np.eye(times), part) for part in (self.matrix, self.null))
+        return Coordinates(np.tile(self.scale, times), matrix, null)
+
+
+class RebasedDesign(Design):
+    """The columns `kept` of a design, with those at `replaced` swapped for the columns of `extra`."""
+
+    def __init__(self, base: Design, kept: Array, replaced: Array, extra: DenseDesign) -> None:
+        self.base, self.kept, self.replaced, self.extra = base, kept, replaced, extra
+        self.shape = (base.shape[0], len(kept))
+
+    def matvec(self, theta: Array) -> Array:
+        spread = np.zeros((*theta.shape[:-1], self.base.shape[1]))
+        spread[..., self.kept] = theta
+        spread[..., self.kept[self.replaced]] = 0
+        return self.base.matvec(spread) + self.extra.matvec(theta[..., self.replaced])
+
+    def rmatvec(self, values: Array) -> Array:
+        return self._merged(self.base.rmatvec(values), self.extra.rmatvec(values))
+
+    def gram(self, weights: Array | None) -> Array:
+        gram = self.base.gram(weights)[..., self.kept[:, None], self.kept]
+        for position, column in zip(self.replaced, self.extra.values.T, strict=True):
+            gram[..., position, :] = gram[..., position] = self.rmatvec(column if weights is None else column * weights)
+        return gram
+
+    def take(self, rows: slice | Array) -> "RebasedDesign":
+        return RebasedDesign(self.base.take(rows), self.kept, self.replaced, self.extra.take(rows))
+
+    def toarray(self) -> Array:
+        return self._merged(self.base.toarray(), self.extra.values)
+
+    def _merged(self, base: Array, extra: Array) -> Array:
+        merged = base[..., self.kept]
+        merged[..., self.replaced] = extra
+        return merged
+
+    @property
+    def block_rows(self) -> int:
+        return self.base.block_rows
+
+    @property
+    def gram_cost(self) -> float:
+        return self.base.gram_cost + len(self.replaced) / 2
+
+
+def safe_inverse_root(gram: Array) -> Array | None:
+    """`inverse_root`, or None if the normal equations would lose too many digits."""
+    root = inverse_root(gram)
+    return root if root is not None and (diagonal(gram) @ (root * root)).max(initial=0) < _MOST_INFLATION else None
+
+
+def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: float = 0.0) -> tuple[Rows, Coordinates]:
+    """The rows in well-conditioned coordinates, without aliased columns. As in R, the later column is dropped.
+
+    `precision` is the relative rounding of the data, if it is coarser than float64's.
+    """
+    width = rows.shape[1]
+    kept, matrix, null = np.arange(width), np.eye(width), np.empty((width, 0))
+    gram = rows.reduce(partial(_gram, None, weights))
+    if not np.isfinite(gram).all():
+        raise InputError("A column's values are too large to square (beyond 1e150). Change its unit.")
+    norms, scale = np.sqrt(diagonal(gram)), unit_scale(diagonal(gram))
+    for _ in range(_ROUNDS):
+        aliased = np.sqrt(np.abs(diagonal(gram))) <= max(_ALIASED, 4 * precision) * (norms @ np.abs(matrix))
+        null = np.hstack([null, matrix[:, aliased]])
+        # A null vector's own entry is 1, so this clears the dropped columns from the combinations that remain.
+        for position in np.flatnonzero(aliased & (norms[kept] > 0)):
+            matrix[:, position + 1 :] -= np.outer(matrix[:, position], matrix[kept[position], position + 1 :])
+        kept, matrix, gram = kept[~aliased], matrix[:, ~aliased], gram[np.ix_(~aliased, ~aliased)]
+        troubled, residuals = _residual_combinations(gram, np.count_nonzero(matrix, axis=0) > 1)
+        if not len(troubled):
+            break
+        matrix[:, troubled] = matrix @ residuals
+        gram = rows.reduce(partial(_gram, partial(_rebased, kept, matrix), weights))
+    if len(kept) == width and np.count_nonzero(matrix) == width:
+        return rows, Coordinates(scale)
+    sizes = np.abs(null) / scale[:, None]
+    null[sizes < max(1e-10, 100 * precision) * sizes.max(axis=0)] = 0
+    return rows.map(partial(_rebased, kept, matrix)), Coordinates(scale, matrix, null if null.size else None)
+
+
+def _residual_combinations(gram: Array, replaced: Array) -> tuple[Array, Array]:
+    """The columns that earlier ones nearly span, and the combinations that leave their residuals."""
+    scale = unit_scale(diagonal(gram))
+    correlation = rescaled(gram, scale)
+    shift = 1e-15 * (len(gram) + 10)
+    while (root := inverse_root(correlation + shift * np.eye(len(gram)))) is None:
+        shift *= 10
+    # A column that is a residual already costs nothing more to refine, and may yet prove to be aliased.
+    troubled = np.flatnonzero((root * root).sum(axis=0) > np.where(replaced, 10, _MOST_INFLATION))
+    return troubled, scale[:, None] * root[:, troubled] / (scale * diagonal(root))[troubled]
+
+
+def _rebased(kept: Array, matrix: Array, block: Block) -> Block:
+    replaced = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
+    extra = block.x.matvec(matrix[:, replaced].T).T if len(replaced) else np.empty((block.x.shape[0], 0))
+    return block._replace(x=RebasedDesign(block.x, kept, replaced, DenseDesign(extra)))
+
+
+def _gram(change: Callable[[Block], Block] | None, weights: Callable[[Block], Array | None], block: Block) -> Array:
+    return (change(block) if change else block).x.gram(weights(block))
