@@ -11,6 +11,11 @@ from wilks.numerics.types import Array
 
 _MOST_COUNTED_VALUES = 1 << 20
 
+DATE_TEXT = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+)
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -191,10 +196,17 @@ def _from_extension(name: str, values: Any) -> Column:
     return _from_numpy(name, np.asarray(values))
 
 
+def _share_dictionary(chunks: list[Any]) -> bool:
+    return all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:])
+
+
 def _from_arrow(name: str, values: Any, keep_order: bool) -> Column:
     import pyarrow as pa
 
     if isinstance(values, pa.ChunkedArray):
+        if pa.types.is_dictionary(values.type) and not _share_dictionary(values.chunks):
+            values = values.cast(values.type.value_type)
+            return _from_arrow(name, values.combine_chunks().dictionary_encode(), keep_order=False)
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     kind = values.type
     missing = values.is_null().to_numpy(zero_copy_only=False) if values.null_count else None

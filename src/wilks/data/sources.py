@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.data.columns import Column, as_column
+from wilks.data.parts import Parts
 from wilks.errors import InputError
 
 
@@ -24,6 +25,8 @@ class Source(NamedTuple):
     names: list[str]
     fetch: Callable[[Collection[str], Collection[str]], Chunk]
     index: Any = None  # pandas row labels.
+    stream: Callable[[Collection[str], Collection[str]], Parts | None] | None = None  # Chunks, if there are many rows.
+    notes: tuple[str, ...] = ()
 
 
 def memory_source(data: Any) -> Source:

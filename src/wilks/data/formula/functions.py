@@ -143,7 +143,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 _UFUNCS = "log2 log10 log1p exp exp2 expm1 sqrt cbrt square power abs sign floor ceil sin cos tan sinh cosh tanh"
 _R_NAMES = {
     **{name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    **{"ceiling": "ceil", "pmin": "minimum", "pmax": "maximum"},
+    "ceiling": "ceil",
+    "pmin": "minimum",
+    "pmax": "maximum",
 }
 _NUMPY: dict[str, Callable[..., Any]] = {
     **{name: _ufunc(getattr(np, name)) for name in (*_UFUNCS.split(), *_R_NAMES.values())},
@@ -159,7 +161,7 @@ FACTOR_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ordered": lambda values, levels=None: _factor(values, Contrast("poly"), levels=levels),
     "relevel": lambda values, ref: replace(_factor(values), baseline=ref),
 }
-_CODINGS = {name: Contrast(kind) for name, kind in CONTRASTS.items()}
+_CODINGS: dict[str, Any] = {name: Contrast(kind) for name, kind in CONTRASTS.items()}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_NUMPY,
     **{f"np.{name}": function for name, function in _NUMPY.items()},
@@ -177,6 +179,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 CONSTANTS: dict[str, Any] = {
     **_CODINGS,
-    **{"TRUE": True, "T": True, "FALSE": False, "F": False, "NULL": None},
-    **{"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "Inf": np.inf, "np.inf": np.inf},
+    "TRUE": True,
+    "T": True,
+    "FALSE": False,
+    "F": False,
+    "NULL": None,
+    "pi": np.pi,
+    "np.pi": np.pi,
+    "np.e": np.e,
+    "Inf": np.inf,
+    "np.inf": np.inf,
 }

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wilks.data.columns import Column, as_column
 from wilks.data.formula.expressions import Expression, Node
+from wilks.data.parts import Parts, Whole
 from wilks.data.sources import Chunk, Source, check_distinct, check_same_order, memory_source
 from wilks.errors import InputError, unknown
 from wilks.numerics.types import Array
@@ -22,12 +24,18 @@ def is_dask(data: Any) -> bool:
 
 
 def open_source(data: Any, wanted: Collection[str], sheet: Any = None) -> Source:
-    """Open any table, to be read whole."""
+    """Open any table, and read none of its rows yet."""
     if is_path(data):
         from wilks.data.tables import file_source
 
         return file_source(data, wanted, sheet)
-    return memory_source(data.compute() if is_dask(data) else data)
+    if sheet is not None:
+        raise InputError("Only a workbook has sheets, so give `sheet` with a workbook's path.")
+    if is_dask(data):
+        from wilks.data.dask_parts import dask_source
+
+        return dask_source(data)
+    return memory_source(data)
 
 
 def _column_name(option: str, value: Any) -> str:
@@ -59,6 +67,18 @@ def fetch(source: Source, names: Collection[str], options: Mapping[str, Any], la
         if source.index is not None and hasattr(value, "iloc"):
             check_same_order(value.index, source.index, f"The table and {option}")
     return with_options(options, chunk)
+
+
+def fetch_parts(source: Source, names: Collection[str], options: Mapping[str, Any], labels: Collection[str]) -> Parts:
+    """As `fetch`, but in parts that are read again at each pass if the table is too large to hold."""
+    needed = needed_columns(source.names, names, options)
+    parts = source.stream(needed, labels) if source.stream else None
+    if parts is None:
+        return Whole(fetch(source, names, options, labels))
+    for option, value in options.items():
+        if not np.isscalar(value):
+            raise InputError(f"This table is read in parts, so give {option} as the name of one of its columns.")
+    return parts.map(partial(with_options, options))
 
 
 def with_options(options: Mapping[str, Any], chunk: Chunk) -> Chunk:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from wilks.data.columns import Labels, Values, as_labels, as_numbers, python_val
 from wilks.data.formula.expressions import Expression
 from wilks.data.formula.frames import Frame, Variable, complete_rows, evaluate, evaluate_numbers, summed
 from wilks.data.formula.functions import FACTOR_FUNCTIONS, numbers
-from wilks.data.formula.inputs import fetch, open_source, option_expressions, row_labels
+from wilks.data.formula.inputs import fetch, fetch_parts, open_source, option_expressions, row_labels
 from wilks.data.formula.layout import FormulaLayout, lay_out
 from wilks.data.formula.matrix import MatrixBuilder
 from wilks.data.formula.sample import Sample
@@ -22,7 +22,6 @@ from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.formula.transforms import LEARNERS, Basis
 from wilks.data.parts import Parts, Whole
 from wilks.data.regression import RegressionData, assemble, require, uncounted_note
-from wilks.data.sources import Chunk
 from wilks.errors import InputError, listed
 from wilks.numerics.blocks import Block, MemoryRows, Rows
 from wilks.numerics.design import DenseDesign, Design
@@ -204,8 +203,9 @@ def read_regression(
     parsed = _with_dot(formula, parsed, source.names, options)
     scope = bind([*response, *parsed.mentioned.values()], source.names, names_from)
     model = _Model(parsed, scope, response, option_expressions(options), categorical_response)
-    chunk = fetch(source, scope.columns_of(model.expressions), options, model.label_columns())
-    return _read(formula, model, Whole(chunk), options, source.index, drop_intercept)
+    chunks = fetch_parts(source, scope.columns_of(model.expressions), options, model.label_columns())
+    data = _read(formula, model, chunks, options, source.index, drop_intercept)
+    return replace(data, notes=source.notes + data.notes) if source.notes else data
 
 
 def read_design(
@@ -245,9 +245,13 @@ def _read(
         shown = tuple(python_values(levels[_RESPONSE]))
     builder = MatrixBuilder(layout.pieces, codings, survey.n_rows)
     blocks = parts.map(partial(_block, layout, builder, levels))
-    assert isinstance(blocks, Whole) and isinstance(frames, Whole)
-    rows: Rows = MemoryRows(blocks.part)
-    kept = frames.part.positions
+    rows: Rows
+    if isinstance(blocks, Whole):
+        rows, kept = MemoryRows(blocks.part), frames.first(lambda frame: frame.positions)
+    else:
+        from wilks.data.streams import StreamedRows
+
+        rows, kept = StreamedRows(blocks, (survey.n_rows, len(layout.names))), None
     clusters = levels.get(_CLUSTER)
     return RegressionData(
         rows,
@@ -258,6 +262,7 @@ def _read(
         notes=notes,
         labels=row_labels(index, kept),
         kept=kept,
+        verify=None if rows.whole else chunks.verify,
         cluster_labels=clusters,
     )
 

@@ -1,6 +1,7 @@
 """One numeric column over all parts of the data, with exact summaries that never hold more than a part."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,14 @@ class Sample:
         lows, highs = (np.full(len(ranks), end) for end in self.range())
         while (lows < highs).any():
             edges = np.unique(np.append(np.linspace(lows, highs, _BINS), np.nextafter(highs, np.inf)))
-            counts, least, most = self.parts.reduce(lambda part, edges=edges: _histogram(edges, *part), _merge_bins)
+            counts, least, most = self.parts.reduce(partial(_histogram, edges), _merge_bins)
             bins = np.minimum(np.searchsorted(counts.cumsum(), ranks, side="right"), np.flatnonzero(counts)[-1])
             lows, highs = least[bins], most[bins]
         return lows
 
 
-def _histogram(edges: Array, values: Array, counts: Array | None) -> tuple[Array, Array, Array]:
+def _histogram(edges: Array, part: tuple[Array, Array | None]) -> tuple[Array, Array, Array]:
+    values, counts = part
     bins = np.searchsorted(edges, values, side="right")
     least, most = np.full(len(edges) + 1, np.inf), np.full(len(edges) + 1, -np.inf)
     np.minimum.at(least, bins, values)

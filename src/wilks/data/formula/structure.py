@@ -101,7 +101,7 @@ def sum_coded(
         for choice in product(*splits):
             present = [label for label, _ in choice if label is not None]
             effect = order[frozenset(present)]
-            block = np.ones((1, 1))
+            block: Array = np.ones((1, 1))
             for _, matrix in choice:
                 block = np.kron(matrix, block)
             sizes = [len(codings[label].endings) for label in reversed(present)]

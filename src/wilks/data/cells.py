@@ -1,0 +1,204 @@
+"""What a column of text cells means: numbers, booleans, dates or labels. Where that is in doubt, it is an error."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wilks.data.columns import DATE_TEXT
+from wilks.errors import InputError
+from wilks.numerics.limits import MAX_COEFFICIENTS
+
+MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", ".")
+
+_SIGN, _POWER, _GAP = "[-+\u2212]?", "([eE][-+]?[0-9]+)?", "[ '\u00a0\u2009\u202f\u2019]"
+_LEAD = "[1-9][0-9]{0,2}"
+_DIGITS = f"([0-9]+|{_LEAD}({_GAP}[0-9]{{3}})+)"
+_ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}[0-9:.]*( ?(Z|[-+][0-9:]+))?)?"
+# A cell has the first form that fits it. In "point?" and "comma?", the mark may be a decimal or a thousands mark.
+_FORMS = {
+    "missing": "|".join(["", *map(re.escape, MISSING_MARKS)]),
+    "long": f"{_SIGN}[0-9]{{19,}}",
+    "whole": f"{_SIGN}{_DIGITS}",
+    "point?": rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
+    "comma?": f"{_SIGN}{_LEAD},[0-9]{{3}}",
+    "point": rf"{_SIGN}(({_DIGITS}\.[0-9]*|\.[0-9]+){_POWER}|{_LEAD}(,[0-9]{{3}})+(\.[0-9]*)?)",
+    "comma": rf"{_SIGN}(({_DIGITS},[0-9]+|,[0-9]+){_POWER}|{_LEAD}(\.[0-9]{{3}})+(,[0-9]+)?)",
+    "real": f"{_SIGN}([0-9]+{_POWER}|(?i:inf|infinity))",
+    "boolean": "(?i:true|false)",
+    "date": _ISO_DATE,
+    "local date": DATE_TEXT,
+    "word": "(?s:.*)",
+}
+_FRACTIONS = ("point?", "comma?", "point", "comma")
+_NUMBERS = ("long", "whole", "real", *_FRACTIONS)
+
+
+class Convention(NamedTuple):
+    """What the rest of a file says about decimal marks."""
+
+    mark: str | None = None  # "point" or "comma", if some cell shows it and none contradicts it.
+    trusts_points: bool = True  # False where 1.234 may be a thousand, as in files cut by semicolons.
+
+
+class Evidence(NamedTuple):
+    """The forms of a column's cells, each with its first (row, text). That of several stretches of rows adds up."""
+
+    counts: Counter[str]
+    examples: dict[str, tuple[int, str]]
+    words: dict[str, int]  # The first row of each label.
+    n_rows: int
+
+    def __add__(self, later: Any) -> "Evidence":
+        examples = {form: (row + self.n_rows, text) for form, (row, text) in later.examples.items()} | self.examples
+        words = self.words
+        if len(words) <= MAX_COEFFICIENTS:
+            words = {word: row + self.n_rows for word, row in later.words.items()} | words
+        return Evidence(self.counts + later.counts, examples, words, self.n_rows + later.n_rows)
+
+    def count(self, *forms: str) -> int:
+        return sum(self.counts[form] for form in forms)
+
+    def first(self, *forms: str) -> str:
+        row, text = min(self.examples[form] for form in forms if form in self.examples)
+        return f"row {row + 1:,} has {text!r:.60}"
+
+
+def convention_of(cells: Iterable[str], delimiter: str) -> Convention:
+    """Judge the decimal mark from some cells of all columns."""
+    marked = [cell.strip() for cell in cells if "," in cell or "." in cell][:2000]
+    patterns = {form: re.compile(_FORMS[form]) for form in _FRACTIONS}
+    forms = {next((form for form in patterns if patterns[form].fullmatch(cell)), None) for cell in marked}
+    marks = forms & {"point", "comma"}
+    return Convention(marks.pop() if len(marks) == 1 else None, delimiter != ";" and "comma" not in forms)
+
+
+def _plain_numbers(cells: Any, kind: Any) -> Any:
+    """The cells as numbers if all are plainly written, which is quick, and otherwise None."""
+    with suppress(pa.ArrowInvalid):
+        cells[:16].cast(pa.float64())  # Failing is slow, so fail on a few.
+        cells[:16].cast(kind)
+        return cells.cast(kind)
+    return None
+
+
+def _distinct(cells: Any) -> tuple[Any, Any]:
+    """The distinct cells, without the spaces around them, and each row's position among them."""
+    encoded = cells.fill_null("").dictionary_encode()
+    return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices
+
+
+def _normalised(words: Any) -> list[str]:
+    return [unicodedata.normalize("NFC", word) for word in words.to_pylist()]
+
+
+def examine(cells: Any, convention: Convention) -> Evidence:
+    """Sort the cells of an Arrow string array by form."""
+    if convention.trusts_points and (filled := len(cells) - cells.null_count):
+        for form, kind in (("whole", pa.int64()), ("point", pa.float64())):
+            numbers = _plain_numbers(cells, kind)
+            if numbers is not None and (form == "whole" or pc.max(pc.abs(numbers)).as_py() < 1e18):
+                row = pc.index(cells.is_valid(), True).as_py()
+                return Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
+    distinct, positions = _distinct(cells)
+    _, first_rows, repeats = np.unique(positions.to_numpy(), return_index=True, return_counts=True)
+    evidence = Evidence(Counter(), {}, {}, len(cells))
+    for form, pattern in _FORMS.items():
+        fits = pc.match_substring_regex(distinct, f"^({pattern})$").to_numpy(zero_copy_only=False)
+        if fits.any():
+            rows, texts = first_rows[fits], distinct.filter(fits)
+            evidence.counts[form] = int(repeats[fits].sum())
+            evidence.examples[form] = (int(rows[0]), texts[0].as_py())
+            if form == "word":
+                evidence.words.update(zip(_normalised(texts[:MAX_COEFFICIENTS]), rows.tolist(), strict=False))
+            distinct, first_rows, repeats = distinct.filter(~fits), first_rows[~fits], repeats[~fits]
+    return evidence
+
+
+def decide(name: str, evidence: Evidence, convention: Convention, *, strict: bool) -> str:
+    """How to read a column: "whole", "point", "comma", "boolean", "date" or "text".
+
+    A doubtful column is an error if `strict`, and is otherwise left as text.
+    """
+    filled = evidence.counts.total() - evidence.count("missing")
+    try:
+        if evidence.count(*_NUMBERS) == filled and (strict or not evidence.count("long")):
+            return _number_style(name, evidence, convention)
+        for form in ("boolean", "date"):
+            if evidence.count(form) == filled:
+                return form
+        _check_labels(name, evidence, filled)
+    except InputError:
+        if strict:
+            raise
+    return "text"
+
+
+def _number_style(name: str, evidence: Evidence, convention: Convention) -> str:
+    points, commas = evidence.count("point"), evidence.count("comma")
+    if points and commas:
+        raise InputError(f"Column {name!r} mixes decimal marks: {evidence.first('point')}, {evidence.first('comma')}.")
+    if points or commas:
+        return "point" if points else "comma"
+    if not evidence.count("point?", "comma?"):
+        return "whole" if evidence.count("whole") and not evidence.count("long", "real") else "point"
+    if convention.mark == "point" or (convention.trusts_points and not evidence.count("comma?")):
+        return "point"
+    if convention.mark == "comma" and not evidence.count("point?"):
+        return "comma"
+    raise InputError(
+        f"Column {name!r} can be read two ways: {evidence.first('point?', 'comma?')}, with a decimal or a thousands "
+        "mark. Save the file with commas between fields, decimal points and no thousands marks."
+    )
+
+
+def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
+    """Refuse to make a factor of what is likely a damaged column of something else."""
+    way_out = f"or write C({name if name.isidentifier() else f'`{name}`'}) if these are labels."
+    if 2 * evidence.count("local date") > filled:
+        raise InputError(f"Column {name!r} holds dates: {evidence.first('local date')}. Write YYYY-MM-DD, {way_out}")
+    for kind, forms in (("numbers", _NUMBERS), ("dates", ("date",)), ("TRUE and FALSE", ("boolean",))):
+        if 2 * evidence.count(*forms) >= filled or (kind == "numbers" and evidence.count(*_FRACTIONS)):
+            stray = evidence.first(*(_FORMS.keys() - {"missing", *forms}))
+            raise InputError(f"Column {name!r} holds {kind}, but {stray}. Correct it, {way_out}")
+    spellings: dict[str, str] = {}
+    for word in sorted(evidence.words, key=evidence.words.__getitem__):
+        if (other := spellings.setdefault(word.casefold(), word)) != word:
+            rows = [f"row {evidence.words[text] + 1:,} has {text!r:.60}" for text in (other, word)]
+            raise InputError(
+                f"Column {name!r} has levels that differ only in case: {', '.join(rows)}. Mend one, {way_out}"
+            )
+
+
+def convert(name: str, cells: Any, reading: str) -> Any:
+    """An Arrow string array, read as `decide` said."""
+    kind = pa.int64() if reading == "whole" else pa.float64()
+    if reading in ("whole", "point") and (numbers := _plain_numbers(cells, kind)) is not None:
+        return numbers
+    distinct, positions = _distinct(cells)
+    if reading == "text":
+        return pa.array([word or None for word in _normalised(distinct)], pa.string()).take(positions)
+    distinct = pc.if_else(pc.is_in(distinct, pa.array(["", *MISSING_MARKS])), None, distinct)
+    if reading == "boolean":
+        return pc.equal(pc.utf8_lower(distinct), "true").take(positions)
+    if reading == "date":
+        return _dates(name, distinct).take(positions)
+    thousands = r"\." if reading == "comma" else ","
+    distinct = pc.replace_substring_regex(distinct, rf"{_GAP}|{thousands}|^\+", "")
+    return pc.replace_substring(pc.replace_substring(distinct, ",", "."), "\u2212", "-").cast(kind).take(positions)
+
+
+def _dates(name: str, texts: Any) -> Any:
+    import pandas as pd
+
+    times = pd.to_datetime(texts.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+    dates = pa.array(times.dt.tz_localize(None).dt.as_unit("us"))
+    if len(wrong := texts.filter(pc.and_(texts.is_valid(), dates.is_null()))):
+        raise InputError(f"Column {name!r} holds dates, but {wrong[0].as_py()!r:.60} is not one.")
+    return dates
