@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wilks.data.columns import DATE_TEXT
+from wilks.data.columns import DATE_TEXT, MISSING_MARKS
 from wilks.errors import InputError
 from wilks.numerics.limits import MAX_COEFFICIENTS
-
-MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", ".")
 
 _SIGN, _POWER, _GAP = "[-+\u2212]?", "([eE][-+]?[0-9]+)?", "[ '\u00a0\u2009\u202f\u2019]"
 _LEAD = "[1-9][0-9]{0,2}"
 _DIGITS = f"([0-9]+|{_LEAD}({_GAP}[0-9]{{3}})+)"
-_ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}[0-9:.]*( ?(Z|[-+][0-9:]+))?)?"
+_DAY, _MONTH, _YEAR = "[0-3]?[0-9]", "(0?[1-9]|1[0-2])", "[12][0-9]{3}"
+_MONTH_NAME = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_TIME = "([ T][0-9]{1,2}:[0-9]{2}[0-9:.]*( ?([AP]M|Z|[-+][0-9:]+))?)?"
 # A cell has the first form that fits it. In "point?" and "comma?", the mark may be a decimal or a thousands mark.
 _FORMS = {
     "missing": "|".join(["", *map(re.escape, MISSING_MARKS)]),
@@ -32,12 +32,17 @@ _FORMS = {
     "comma": rf"{_SIGN}(({_DIGITS},[0-9]+|,[0-9]+){_POWER}|{_LEAD}(\.[0-9]{{3}})+(,[0-9]+)?)",
     "real": f"{_SIGN}([0-9]+{_POWER}|(?i:inf|infinity))",
     "boolean": "(?i:true|false)",
-    "date": _ISO_DATE,
-    "local date": DATE_TEXT,
+    "date": f"({_YEAR}[-/.]{_MONTH}[-/.]{_DAY}|({_DAY}[- ]{_MONTH_NAME}|{_MONTH_NAME} {_DAY},)[- ]{_YEAR}){_TIME}",
+    "either first": f"{_MONTH}[-/]{_MONTH}[-/]{_YEAR}{_TIME}",
+    "day first": f"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}{_TIME}",
+    "month first": f"{_MONTH}[-/]{_DAY}[-/]{_YEAR}{_TIME}",
+    "other date": DATE_TEXT,
     "word": "(?s:.*)",
 }
 _FRACTIONS = ("point?", "comma?", "point", "comma")
 _NUMBERS = ("long", "whole", "real", *_FRACTIONS)
+_DATES = ("date", "day first", "month first", "either first")
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 
 
 class Convention(NamedTuple):
@@ -94,8 +99,13 @@ def _distinct(cells: Any) -> tuple[Any, Any]:
     return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices
 
 
+def cleaned(text: str) -> str:
+    """Text without the differences that cannot be seen."""
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
 def _normalised(words: Any) -> list[str]:
-    return [unicodedata.normalize("NFC", word) for word in words.to_pylist()]
+    return list(map(cleaned, words.to_pylist()))
 
 
 def examine(cells: Any, convention: Convention) -> Evidence:
@@ -122,7 +132,7 @@ def examine(cells: Any, convention: Convention) -> Evidence:
 
 
 def decide(name: str, evidence: Evidence, convention: Convention, *, strict: bool) -> str:
-    """How to read a column: "whole", "point", "comma", "boolean", "date" or "text".
+    """How to read a column: "whole", "point", "comma", "boolean", "text", or the form of its dates.
 
     A doubtful column is an error if `strict`, and is otherwise left as text.
     """
@@ -132,6 +142,9 @@ def decide(name: str, evidence: Evidence, convention: Convention, *, strict: boo
             return _number_style(name, evidence, convention)
         for form in ("boolean", "date"):
             if evidence.count(form) == filled:
+                return form
+        for form in ("day first", "month first"):
+            if evidence.count(form) and evidence.count(form, "either first") == filled:
                 return form
         _check_labels(name, evidence, filled)
     except InputError:
@@ -161,9 +174,10 @@ def _number_style(name: str, evidence: Evidence, convention: Convention) -> str:
 def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
     """Refuse to make a factor of what is likely a damaged column of something else."""
     way_out = f"or write C({name if name.isidentifier() else f'`{name}`'}) if these are labels."
-    if 2 * evidence.count("local date") > filled:
-        raise InputError(f"Column {name!r} holds dates: {evidence.first('local date')}. Write YYYY-MM-DD, {way_out}")
-    for kind, forms in (("numbers", _NUMBERS), ("dates", ("date",)), ("TRUE and FALSE", ("boolean",))):
+    if evidence.count(*_DATES, "other date") == filled or 2 * evidence.count("other date") > filled:
+        example = evidence.first(*_DATES[1:], "other date")
+        raise InputError(f"Column {name!r} holds dates that can be misread: {example}. Write YYYY-MM-DD, {way_out}")
+    for kind, forms in (("numbers", _NUMBERS), ("dates", _DATES), ("TRUE and FALSE", ("boolean",))):
         if 2 * evidence.count(*forms) >= filled or (kind == "numbers" and evidence.count(*_FRACTIONS)):
             stray = evidence.first(*(_FORMS.keys() - {"missing", *forms}))
             raise InputError(f"Column {name!r} holds {kind}, but {stray}. Correct it, {way_out}")
@@ -187,17 +201,17 @@ def convert(name: str, cells: Any, reading: str) -> Any:
     distinct = pc.if_else(pc.is_in(distinct, pa.array(["", *MISSING_MARKS])), None, distinct)
     if reading == "boolean":
         return pc.equal(pc.utf8_lower(distinct), "true").take(positions)
-    if reading == "date":
-        return _dates(name, distinct).take(positions)
+    if reading in _DATES:
+        return _dates(name, distinct, day_first=reading == "day first").take(positions)
     thousands = r"\." if reading == "comma" else ","
     distinct = pc.replace_substring_regex(distinct, rf"{_GAP}|{thousands}|^\+", "")
     return pc.replace_substring(pc.replace_substring(distinct, ",", "."), "\u2212", "-").cast(kind).take(positions)
 
 
-def _dates(name: str, texts: Any) -> Any:
+def _dates(name: str, texts: Any, *, day_first: bool) -> Any:
     import pandas as pd
 
-    times = pd.to_datetime(texts.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+    times = pd.to_datetime(texts.to_pandas(), format="mixed", dayfirst=day_first, utc=True, errors="coerce")
     dates = pa.array(times.dt.tz_localize(None).dt.as_unit("us"))
     if len(wrong := texts.filter(pc.and_(texts.is_valid(), dates.is_null()))):
         raise InputError(f"Column {name!r} holds dates, but {wrong[0].as_py()!r:.60} is not one.")

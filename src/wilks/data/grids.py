@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import sys
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +13,8 @@ from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
-from wilks.data.cells import MISSING_MARKS, Convention, convention_of
+from wilks.data.cells import Convention, cleaned, convention_of
+from wilks.data.columns import MISSING_MARKS
 from wilks.errors import InputError, unknown
 from wilks.numerics.threads import parallel_map
 
@@ -35,16 +35,12 @@ class Grid(Protocol):
         """The columns at these positions, for one stretch of rows after another."""
 
 
-def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
-
-
 def _usual_width(widths: list[int]) -> int:
     return max(Counter(widths).items(), key=lambda item: item[::-1])[0]
 
 
 def _held(row: list[str], wanted: Collection[str]) -> int:
-    return len({_clean(cell).casefold() for cell in row} & {name.casefold() for name in wanted})
+    return len({cleaned(cell).casefold() for cell in row} & {name.casefold() for name in wanted})
 
 
 def _find_header(rows: list[list[str]], wanted: Collection[str], header: bool | None) -> tuple[int, bool]:
@@ -79,7 +75,8 @@ class Delimited:
     def __init__(self, path: Path | None, wanted: Collection[str], header: bool | None) -> None:
         import chardet
 
-        self.path, self.piped = path, b"" if path else _standard_input()
+        self.path = path if path and path.is_file() else None  # A pipe can be read only once, so its bytes are kept.
+        self.piped = b"" if self.path else path.read_bytes() if path else _standard_input()
         with self._bytes() as stream:
             start = stream.read(_ENCODING_BYTES)
         encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES)["encoding"] if start else "ascii"
@@ -117,7 +114,7 @@ class Delimited:
 
     def _names(self, header: list[str], body: list[list[str]]) -> list[str]:
         """Match the header to rows that end in a separator, or start with R's row names."""
-        names = [_clean(cell) for cell in header]
+        names = [cleaned(cell) for cell in header]
         width = _usual_width([len(row) for row in body]) if body else len(names)
         if width > len(names) and not any("".join(row[len(names) :]).strip() for row in body):
             return names + [""] * (width - len(names))
@@ -216,33 +213,38 @@ def _dialect(lines: list[str], wanted: Collection[str]) -> tuple[str, str]:
 class Workbook:
     """One sheet of a workbook: the one asked for, or the first that holds most of the wanted names."""
 
-    convention = Convention()
-
     def __init__(self, path: Path, wanted: Collection[str], header: bool | None, sheet: Any) -> None:
         import pandas as pd
 
         with pd.ExcelFile(path, engine="calamine") as book:
 
-            def rows_of(name: str, count: int | None = None) -> list[list[str]]:
-                cells = book.parse(name, header=None, dtype=object, na_filter=False, nrows=count).to_numpy()
-                return [[str(cell) for cell in row] for row in cells.tolist()]
+            def rows_of(name: str, count: int | None = None) -> list[list[Any]]:
+                return book.parse(name, header=None, dtype=object, na_filter=False, nrows=count).to_numpy().tolist()
 
             def fit(name: str) -> int:
-                return max((_held(row, wanted) for row in rows_of(name, _TOP_LINES)), default=-1)
+                return max((_held(list(map(str, row)), wanted) for row in rows_of(name, _TOP_LINES)), default=-1)
 
             sheets = book.sheet_names
             is_chosen = sheet is None and len(sheets) > 1
             name = max(sheets, key=fit) if is_chosen else _sheet_name(0 if sheet is None else sheet, sheets)
-            rows = [row for row in rows_of(name) if "".join(row).strip()]
+            values = rows_of(name)
+        self.convention = convention_of((cell for row in values for cell in row if isinstance(cell, str)), ",")
+        rows = [row for row in (list(map(_as_text, row)) for row in values) if "".join(row).strip()]
         self.notes: tuple[str, ...] = (f"Read the sheet {name!r}, one of {len(sheets)}.",) * is_chosen
         first, has_names = _find_header(rows[:_TOP_LINES], wanted, header)
-        self.names = [_clean(cell) if has_names else str(at) for at, cell in enumerate(rows[first])]
+        self.names = [cleaned(cell) if has_names else str(at) for at, cell in enumerate(rows[first])]
         self.rows = rows[first + has_names :]
         if self.rows:
             _check_last_row([next(filter(None, row)) for row in self.rows[-_TOP_LINES:]])
 
     def batches(self, positions: list[int]) -> Iterator[list[Any]]:
         yield [pa.array([row[at] or None for row in self.rows], pa.string()) for at in positions]
+
+
+def _as_text(cell: Any) -> str:
+    """A workbook's cell. A true number with three decimals gains a fourth, so that it cannot pass for thousands."""
+    text = str(cell)
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text
 
 
 def _sheet_name(sheet: Any, names: list[str]) -> str:

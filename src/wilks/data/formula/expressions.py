@@ -14,7 +14,7 @@ _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f]"
 _TOKEN = re.compile(
     rf"""\s*(?:
     (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?!{_LETTER}|\.))
-    |(?P<name>\.?{_LETTER}(?:{_LETTER}|\.)*)
+    |(?:(?:base|stats|splines)::)?(?P<name>\.?{_LETTER}(?:{_LETTER}|\.)*)
     |(?P<quoted>`[^`]+`)
     |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     |(?P<symbol>%in%|%/%|%%|\*\*|//|[<>=!]=|\S))""",
@@ -26,6 +26,7 @@ OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _R_SPELLINGS = {"^": "**", "%%": "%", "%/%": "//", "%in%": "in", "&": "and", "|": "or", "!": "not"}
 _LITERALS = ("True", "False", "None")
 _WORD_OPERATORS = ("in", "and", "or")
+_RANGE = re.compile(r"(?<=[(,=] )(- )?([0-9]{1,4}) : ([0-9]{1,4})(?= [,)])")
 
 
 class Token(NamedTuple):
@@ -93,7 +94,7 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
         words.append(_R_SPELLINGS.get(text, text))
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = _Respell(spellings).visit(ast.parse(" ".join(words), mode="eval").body)
+            tree = _Respell(spellings).visit(ast.parse(_RANGE.sub(_as_call, " ".join(words)), mode="eval").body)
         root = _convert(tree, 0)
         return Expression(ast.unparse(tree), root)
     except InputError:
@@ -105,6 +106,11 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
         raise InputError(
             f"Cannot read {written!r:.200} in the formula. Put a name with spaces or symbols in `backticks`."
         ) from error
+
+
+def _as_call(found: re.Match[str]) -> str:
+    """R's `1:4`, where it is a whole argument."""
+    return f"seq({found[1] or ''}{found[2]}, {found[3]})"
 
 
 class _Respell(ast.NodeTransformer):

@@ -11,6 +11,7 @@ from wilks.data.columns import Labels, Values, as_labels, as_numbers, python_val
 from wilks.data.formula.contrasts import CONTRASTS, Contrast, as_contrast
 from wilks.data.formula.transforms import Basis
 from wilks.errors import InputError
+from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
 
 
@@ -90,6 +91,37 @@ def _factor(values: Any, contrasts: Any = None, *, levels: Any = None) -> Labels
     return replace(labels, contrast=as_contrast(contrasts) or labels.contrast)
 
 
+def _r_factor(values: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Labels:
+    factor = _factor(values, Contrast("poly") if ordered else None, levels=levels)
+    if labels is None:
+        return factor
+    if levels is None or not isinstance(labels, list) or not len(set(labels)) == len(labels) == len(levels):
+        raise InputError("give levels too, and a different label for each")
+    return replace(factor, levels=np.array(labels, dtype=object))
+
+
+def _interaction(*columns: Any, sep: str = ".") -> Labels:
+    """One level for each combination that occurs, in alphabetical order."""
+    joint, *others = (as_labels(_column(column)) for column in columns)
+    for other in others:
+        pairs = as_labels(joint.codes * len(other.levels) + other.codes).used()
+        first, second = np.divmod(pairs.levels, len(other.levels))
+        parts = zip(python_values(joint.levels[first]), python_values(other.levels[second]), strict=True)
+        names = as_labels(np.array([f"{left}{sep}{right}" for left, right in parts], dtype=object))
+        if len(names.levels) < len(names):
+            raise InputError("two combinations would share a name, so give another sep")
+        joint = names[pairs.codes]
+    return joint
+
+
+def _sequence(first: Any, to: Any, by: Any = None) -> list[Any]:
+    """R's `seq`, which includes its end."""
+    by = (1 if to >= first else -1) if by is None else by
+    count = int(np.floor((numbers(to) - numbers(first)) / numbers(by) + 1e-10)) + 1
+    check_limit("numbers in a sequence", count, MAX_COEFFICIENTS)
+    return [first + by * step for step in range(count)]
+
+
 def _as_numeric(values: Any) -> Array:
     """The numbers that labels spell, not their codes."""
     if isinstance(values, Labels):
@@ -156,9 +188,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }
 FACTOR_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "C": _factor,
-    "factor": lambda values, levels=None: _factor(values, levels=levels),
-    "as.factor": lambda values: _factor(values),
-    "ordered": lambda values, levels=None: _factor(values, Contrast("poly"), levels=levels),
+    "factor": _r_factor,
+    **dict.fromkeys(("as.factor", "as.character", "droplevels"), lambda values: _factor(values)),
+    "ordered": partial(_r_factor, ordered=True),
+    "interaction": _interaction,
     "relevel": lambda values, ref: replace(_factor(values), baseline=ref),
 }
 _CODINGS: dict[str, Any] = {name: Contrast(kind) for name, kind in CONTRASTS.items()}
@@ -172,7 +205,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "offset": numbers,
     "c": lambda *values: list(values),
     "ifelse": _where,
+    "seq": _sequence,
     "as.numeric": _as_numeric,
+    "as.integer": lambda values: np.trunc(_as_numeric(values)),
+    "as.logical": lambda values: _defined(numbers(values)) != 0,
     "exp10": lambda values: 10 ** numbers(values),
     **dict.fromkeys(("logit", "qlogis"), _logit),
     **dict.fromkeys(("expit", "plogis"), _expit),

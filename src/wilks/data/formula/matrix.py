@@ -15,6 +15,7 @@ from wilks.data.formula.frames import stretches
 from wilks.data.formula.structure import Coding, Piece
 from wilks.numerics.coded import CODED_BLOCK_ROWS, CodedDesign, Strand, written_out
 from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.limits import MAX_DESIGN_CELLS, check_limit
 from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 
@@ -104,7 +105,10 @@ class MatrixBuilder:
 
     def build(self, arrays: Arrays, n_rows: int) -> Design:
         """A design that shares no memory with the user's table."""
-        dense = np.empty((sum(len(piece.columns) for piece in self.pieces), n_rows))
+        width = sum(len(piece.columns) for piece in self.pieces)
+        advice = "Use fewer numeric terms, or save the table as Parquet and give its path."
+        check_limit("numbers in a design held in memory", width * n_rows, MAX_DESIGN_CELLS, advice)
+        dense = np.empty((width, n_rows))
         parts = stretches(n_rows, len(dense))
         if len(parts) == 1:
             self._fill(dense, arrays, parts[0])

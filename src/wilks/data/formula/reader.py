@@ -15,14 +15,16 @@ from wilks.data.formula.functions import FACTOR_FUNCTIONS, numbers
 from wilks.data.formula.inputs import fetch, fetch_parts, open_source, option_expressions, row_labels
 from wilks.data.formula.layout import FormulaLayout, lay_out
 from wilks.data.formula.matrix import MatrixBuilder
+from wilks.data.formula.notes import reading_notes
 from wilks.data.formula.sample import Sample
 from wilks.data.formula.scope import Scope, bind, blaming, call
-from wilks.data.formula.survey import Survey, check_text, coding_of, final_levels, kind_of, merge_surveys
+from wilks.data.formula.structure import Coding, effects_by_term
+from wilks.data.formula.survey import Survey, check_levels, coding_of, final_levels, kind_of, merge_surveys
 from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.formula.transforms import LEARNERS, Basis
 from wilks.data.parts import Parts, Whole
-from wilks.data.regression import RegressionData, assemble, require, uncounted_note
-from wilks.errors import InputError, listed
+from wilks.data.regression import RegressionData, assemble, require
+from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows
 from wilks.numerics.design import DenseDesign, Design
 from wilks.numerics.types import Array
@@ -60,7 +62,6 @@ class _Model:
         nodes = (node for expression in self.expressions for node in expression.root.walk())
         wrapped = [node.children[0] for node in nodes if node.calls(*FACTOR_FUNCTIONS) and node.children]
         wrapped += [self.options["cluster"].root] if "cluster" in self.options else []
-        wrapped += [part.root for part in self.response if self.categorical_response]
         return [node.value for node in wrapped if node.kind == "name"]
 
     def learn(self, frames: Parts, expressions: list[Expression]) -> None:
@@ -115,6 +116,15 @@ class _Model:
         kept = assemble(DenseDesign(np.empty((frame.n_rows, 0))), y, vectors, frame.positions)[1]
         return frame if kept is None else frame.take(kept)._replace(n_uncounted=frame.n_rows - len(kept))
 
+    def check_width(self, frame: Frame) -> bool | None:
+        """Count the columns on one row, since splines and polynomials are written out before the layout is known."""
+        if not frame.n_rows:
+            return None
+        row = frame.take(np.arange(1))
+        values = {label: evaluate(item, row, self.scope) for label, item in self.formula.variables.items()}
+        effects_by_term(self.formula.terms, {label: Coding(kind_of(item).endings) for label, item in values.items()})
+        return True
+
     def evaluated(self, frame: Frame) -> _Evaluated | Survey:
         n_complete = frame.n_rows + frame.n_uncounted
         survey = Survey(n_complete + frame.n_incomplete, n_complete, frame.n_rows, Counter(frame.missing), {})
@@ -130,7 +140,9 @@ class _Model:
             variables[_CLUSTER] = as_labels(frame.columns[self.options["cluster"].label])
         for label, values in variables.items():
             variables[label] = values.used() if isinstance(values, Labels) else values
-            survey.kinds[label] = kind_of(variables[label], values)
+            survey.kinds[label] = kind = kind_of(variables[label], values)
+            if kind.labels is not None and label in self.formula.mentioned:
+                check_levels(label, len(kind.labels.levels))
         y = np.zeros(frame.n_rows) if isinstance(variables[_RESPONSE], Labels) else as_numbers(response).copy()
         block = assemble(DenseDesign(np.empty((frame.n_rows, 0))), y, vectors, frame.positions)[0]
         return _Evaluated(frame, block, variables, survey)
@@ -229,9 +241,11 @@ def _read(
     model.learn(frames, list(model.response))
     frames = frames.map(model.counted)
     model.learn(frames, model.expressions)
+    if any(map(callable, model.scope.learnt.values())):
+        frames.first(model.check_width)
     parts = frames.map(model.evaluated)
     survey = parts.reduce(lambda part: part if isinstance(part, Survey) else part.survey, merge_surveys)
-    notes = _notes(model, survey)
+    notes = reading_notes(model.formula, survey)
     codings = {label: coding_of(label, survey.kinds[label]) for label in model.formula.variables}
     offsets = {name: options[name] for name in ("offset", "exposure") if name in options}
     offsets = {name: value if np.isscalar(value) else None for name, value in offsets.items()}
@@ -265,25 +279,3 @@ def _read(
         verify=None if rows.whole else chunks.verify,
         cluster_labels=clusters,
     )
-
-
-def _notes(model: _Model, survey: Survey) -> tuple[str, ...]:
-    """Say what was dropped or converted, and refuse data that leave nothing to fit."""
-    lacking = listed(f"{name} ({count:,})" for name, count in survey.missing.items())
-    if not survey.n_rows:
-        cause = f"each has a missing value, in {lacking}" if not survey.n_complete else "each has zero weight"
-        raise InputError(f"No rows are left to fit: {cause}." if survey.n_read else "The table has no rows.")
-    notes: list[str | None] = []
-    if dropped := survey.n_read - survey.n_complete:
-        notes.append(f"Dropped {dropped:,} of {survey.n_read:,} rows with missing values in {lacking}.")
-    if uncounted := survey.n_complete - survey.n_rows:
-        notes.append(uncounted_note(uncounted))
-    for label, (_, root) in model.formula.variables.items():
-        kind = survey.kinds[label]
-        if kind.name in ("dates", "durations"):
-            notes.append(f"{label} is counted in days{' since 1970-01-01' * (kind.name == 'dates')}.")
-        elif kind.labels is not None and len(kind.labels.levels) == 1:
-            notes.append(f"{label} has only one level, {python_values(kind.labels.levels)[0]!r}, so it has no effect.")
-        elif kind.labels is not None and root.kind == "name":
-            notes.append(check_text(label, kind.labels))
-    return tuple(filter(None, notes))

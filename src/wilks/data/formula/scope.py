@@ -1,5 +1,6 @@
 """What a formula's names stand for, and the evaluation of its expressions."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -24,7 +25,7 @@ def blaming(label: str) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError) as error:
-        cause = str(error).rpartition(">() ")[2].rstrip(".")
+        cause = re.sub(r"^\S+\(\) ", "it ", str(error)).rstrip(".")  # Python's message starts with our function's name.
         raise InputError(f"Cannot use {label:.200}: {cause:.300}{'' if cause.endswith('?') else '.'}") from error
 
 
@@ -133,5 +134,7 @@ def _function(name: str, names_from: Mapping[str, Any] | None) -> Any:
         raise InputError("cbind(successes, failures) can only be the response, with two arguments.")
     function = _callers(name, names_from)
     if not callable(function):
+        if name in ("s", "te", "cr", "cc"):
+            raise InputError(f"There is no formula function {name!r}. For a spline, write ns(x, df=4) or bs(x, df=4).")
         raise unknown("formula function", name, [*FUNCTIONS, *LEARNERS])
     return function

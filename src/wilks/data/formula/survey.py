@@ -1,6 +1,5 @@
 """What must be known of all the rows before any is coded: each variable's kind and levels, and what was dropped."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,10 +16,6 @@ from wilks.errors import InputError
 from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
 
-_MOST_PLAIN_LEVELS = 10  # Up to here, text that looks like numbers or dates is taken to be labels.
-_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\2(\d\d|\d{4}))([ T]\d\d?:\d\d.*)?")
-
 
 class Kind(NamedTuple):
     """A variable as some rows show it. A factor has `labels`, with the levels in use and no codes."""
@@ -29,6 +24,11 @@ class Kind(NamedTuple):
     endings: list[str]
     labels: Labels | None = None
     order: Array | None = None  # All declared levels, used or not.
+
+
+def check_levels(label: str, count: int) -> None:
+    advice = f"Is {label:.200} an identifier? For grouped rows, give it as `cluster`."
+    check_limit("levels in a factor", count, MAX_COEFFICIENTS, advice)
 
 
 def kind_of(values: Variable, declared: Any = None) -> Kind:
@@ -73,8 +73,7 @@ def _merge_kinds(label: Any, left: Kind, right: Kind) -> Kind:
 
 def final_levels(label: str, labels: Labels) -> Array:
     """A factor's levels, with its baseline first."""
-    advice = f"Is {label:.200} an identifier? For grouped rows, give it as `cluster`."
-    check_limit("levels in a factor", len(labels.levels), MAX_COEFFICIENTS, advice)
+    check_levels(label, len(labels.levels))
     if labels.baseline is None:
         return labels.levels
     with blaming(label):
@@ -90,19 +89,3 @@ def coding_of(label: str, kind: Kind) -> Coding:
     with blaming(label):
         matrix, endings = reduced_coding(kind.labels.contrast, names)
     return Coding(endings, levels, [f"[{name}]" for name in names], matrix)
-
-
-def check_text(name: str, labels: Labels) -> str | None:
-    """Refuse a text column that is surely meant as numbers or dates, or return a note if it may be."""
-    levels = labels.levels
-    if labels.declared or len(levels) <= _MOST_PLAIN_LEVELS or not isinstance(levels[0], str):
-        return None
-    shown = levels[:: max(len(levels) // 200, 1)]
-    if 2 * sum(bool(DATE.fullmatch(level)) for level in shown) > len(shown):
-        raise InputError(f"{name} holds dates as text, such as {shown[1]!r}. Convert it to dates, or write C({name}).")
-    if 2 * sum(bool(_NUMBER.fullmatch(level)) for level in shown) <= len(shown):
-        return None
-    stray = next((level for level in levels if not _NUMBER.fullmatch(level)), None)
-    if stray is not None:
-        raise InputError(f"{name} holds numbers, but also {stray!r:.60}. Correct it, or write C({name}) for a factor.")
-    return f"{name} is text, so it is a factor with {len(levels):,} levels. For a slope, write as.numeric({name})."

@@ -40,6 +40,8 @@ def parse_formula(formula: str, dot: tuple[str, ...] | None = None) -> Formula:
     terms = [term for term in parser.sum().values() if term]
     if parser.next != _END:
         raise parser.unexpected()
+    if response and (response.label,) in terms:
+        raise InputError(f"The response {response.label:.200} is also a term. Remove it from the right of ~.")
     offsets = {label for label, variable in parser.mentioned.items() if variable.root.calls("offset")}
     for term in terms:
         if len(term) > 1 and not offsets.isdisjoint(term):
@@ -136,8 +138,11 @@ class _Parser:
         return terms
 
     def power(self) -> Terms:
+        is_single = self.next.text not in ("(", ".")
         terms = base = self.atom()
         if self.accept("^", "**"):
+            if is_single:  # R takes x^2 for x alone, which is never what was meant.
+                raise InputError("Outside I(), ^ crosses terms, as in (a + b)^2. For a power, write I(x^2).")
             digits = self.next.text
             if not (digits.isascii() and digits.isdigit() and 0 < float(digits) < 1e9):
                 raise InputError("A power of terms must be a positive whole number. For arithmetic, write I(x^0.5).")
@@ -206,8 +211,9 @@ class _Parser:
         advice = {
             "|": "Random effects are not supported; for grouped rows, give `cluster`.",
             "~": "A formula has one ~.",
+            "$": "Name a column alone, without its table.",
             "=": "Write a formula as y ~ a + b.",
         }.get(text, "Join terms with +, and put a name with spaces or symbols in `backticks`.")
-        if kind == "number":
-            advice = "Put arithmetic inside I(), as in I(2 * x)."
+        if kind == "number" or text in ("<", ">", "<=", ">=", "==", "!="):
+            advice = "Put arithmetic and comparisons inside I(), as in I(2 * x) or I(x > 0)."
         return InputError(f"The formula has an unexpected {text!r:.100}. {advice}")

@@ -191,6 +191,8 @@ LEARNERS: dict[str, Callable[..., Any]] = {
     **_SUMMARIES,
     **{f"np.{name}": summary for name, summary in _SUMMARIES.items()},
     "sd": lambda sample: _spread(sample, _mean(sample), 1),
+    "var": lambda sample: _spread(sample, _mean(sample), 1) ** 2,
+    "sum": lambda sample: sample.sums(lambda x: (x,))[0],
     "np.std": lambda sample, ddof=0: _spread(sample, _mean(sample), ddof),
     "scale": scale,
     "center": lambda sample: scale(sample, scale=False),
