@@ -121,6 +121,8 @@ def examine(cells: Any, convention: Convention) -> Evidence:
     evidence = Evidence(Counter(), {}, {}, len(cells))
     for form, pattern in _FORMS.items():
         fits = pc.match_substring_regex(distinct, f"^({pattern})$").to_numpy(zero_copy_only=False)
+        if form in _DATES and fits.any():
+            fits[fits.copy()] = _dates(distinct.filter(fits), form).is_valid().to_numpy(zero_copy_only=False)
         if fits.any():
             rows, texts = first_rows[fits], distinct.filter(fits)
             evidence.counts[form] = int(repeats[fits].sum())
@@ -138,7 +140,9 @@ def decide(name: str, evidence: Evidence, convention: Convention, *, strict: boo
     """
     filled = evidence.counts.total() - evidence.count("missing")
     try:
-        if evidence.count(*_NUMBERS) == filled and (strict or not evidence.count("long")):
+        if evidence.count("long") and not strict:
+            return "text"  # Identifiers, which floats would merge.
+        if evidence.count(*_NUMBERS) == filled:
             return _number_style(name, evidence, convention)
         for form in ("boolean", "date"):
             if evidence.count(form) == filled:
@@ -190,7 +194,7 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
             )
 
 
-def convert(name: str, cells: Any, reading: str) -> Any:
+def convert(cells: Any, reading: str) -> Any:
     """An Arrow string array, read as `decide` said."""
     kind = pa.int64() if reading == "whole" else pa.float64()
     if reading in ("whole", "point") and (numbers := _plain_numbers(cells, kind)) is not None:
@@ -202,17 +206,15 @@ def convert(name: str, cells: Any, reading: str) -> Any:
     if reading == "boolean":
         return pc.equal(pc.utf8_lower(distinct), "true").take(positions)
     if reading in _DATES:
-        return _dates(name, distinct, day_first=reading == "day first").take(positions)
+        return _dates(distinct, reading).take(positions)
     thousands = r"\." if reading == "comma" else ","
     distinct = pc.replace_substring_regex(distinct, rf"{_GAP}|{thousands}|^\+", "")
     return pc.replace_substring(pc.replace_substring(distinct, ",", "."), "\u2212", "-").cast(kind).take(positions)
 
 
-def _dates(name: str, texts: Any, *, day_first: bool) -> Any:
+def _dates(texts: Any, form: str) -> Any:
+    """Null where there is no such day."""
     import pandas as pd
 
-    times = pd.to_datetime(texts.to_pandas(), format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-    dates = pa.array(times.dt.tz_localize(None).dt.as_unit("us"))
-    if len(wrong := texts.filter(pc.and_(texts.is_valid(), dates.is_null()))):
-        raise InputError(f"Column {name!r} holds dates, but {wrong[0].as_py()!r:.60} is not one.")
-    return dates
+    times = pd.to_datetime(texts.to_pandas(), format="mixed", dayfirst=form == "day first", utc=True, errors="coerce")
+    return pa.array(times.dt.tz_localize(None).dt.as_unit("us"))

@@ -77,7 +77,7 @@ class GridTable(BatchedTable):
             return tuple(examine(cells, self.convention) for cells in batch)
 
         def converted(batch: list[Any]) -> Any:
-            return pa.table(list(map(convert, names, batch, readings)), names=names)
+            return pa.table(list(map(convert, batch, readings)), names=names)
 
         with closing(parallel_map(examined, with_progress(first, None, "Checking the cells"))) as parts:
             evidence = reduce(lambda left, right: tuple(map(Evidence.__add__, left, right)), parts)

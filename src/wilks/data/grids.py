@@ -53,7 +53,8 @@ def _find_header(rows: list[list[str]], wanted: Collection[str], header: bool | 
         raise InputError("it is empty")
     full = [at for at, count in enumerate(filled) if count and not rows[at][0].startswith("# ")] or [0]
     usual = _usual_width([filled[at] for at in full])
-    first = next(at for at in full if filled[at] >= usual - (usual > 2))
+    # A header may lack the name of a column of row labels, but is then followed by a full row.
+    first = next(at for at in full if filled[at] >= usual - (usual > 2 and usual in filled[at + 1 : at + 2]))
     if header is False:
         return first, False
     best = max(range(len(rows)), key=lambda at: (_held(rows[at], wanted), at == first))
