@@ -6,6 +6,12 @@ from typing import TYPE_CHECKING, Any
 from wilks.errors import InputError
 
 if TYPE_CHECKING:
+    from wilks.api.counting import count_signals as count_signals
+    from wilks.api.counting_plan import SignalPlan as SignalPlan
+    from wilks.api.counting_plan import plan_signals as plan_signals
+    from wilks.api.counting_plan import simulate_array as simulate_array
+    from wilks.api.counting_result import SignalCount as SignalCount
+    from wilks.api.counting_spectrum import Eigenspectrum as Eigenspectrum
     from wilks.api.fit import Fit as Fit
     from wilks.api.regression import glm as glm
     from wilks.api.regression import glm_xy as glm_xy
@@ -14,6 +20,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing wilks does not pay for SciPy and pandas.
 _HOMES = {
+    "count_signals": "api.counting",
+    "simulate_array": "api.counting_plan",
+    "plan_signals": "api.counting_plan",
+    "SignalPlan": "api.counting_plan",
+    "SignalCount": "api.counting_result",
+    "Eigenspectrum": "api.counting_spectrum",
     "Fit": "api.fit",
     "glm": "api.regression",
     "glm_xy": "api.regression",

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from wilks import __version__
+from wilks.cli.count import count
 from wilks.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(count)
 
 
 @app.callback(invoke_without_command=True)

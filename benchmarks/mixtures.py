@@ -1,0 +1,92 @@
+"""Simulated recordings with a known number of signals, and the ordinary faults of real noise mixed in at random.
+
+The two generators share the description in docs/counting.md and no code: they differ wherever it leaves a choice.
+"""
+
+import numpy as np
+from scipy import signal
+
+
+def _normal(rng, shape, is_complex):
+    values = rng.standard_normal(shape)
+    return (values + 1j * rng.standard_normal(shape)) / np.sqrt(2) if is_complex else values
+
+
+def _faults(rng):
+    def maybe(chance, *options):
+        return options[rng.integers(len(options))] if rng.random() < chance else None
+
+    return {
+        "gain": maybe(0.5, 1, 3),
+        "colour": maybe(0.4, 0.5, 0.8, "oversampled"),
+        "tails": maybe(0.3, "snapshot", "entry"),
+        "channel": maybe(0.3, "reference", "dead", "duplicate"),
+        "offset": maybe(0.3, True),
+    }
+
+
+def _independent_share(colour):
+    return 0.25 if colour == "oversampled" else (1 - (colour or 0) ** 2) / (1 + (colour or 0) ** 2)
+
+
+def _spoil_channels(rng, x, faults):
+    first, second = rng.choice(x.shape[1], 2, replace=False)
+    if faults["channel"] == "reference":
+        x -= x.mean(axis=1, keepdims=True)
+    elif faults["channel"] == "dead":
+        x[:, first] = 0
+    elif faults["channel"] == "duplicate":
+        x[:, first] = x[:, second]
+    return x + 5 * _normal(rng, x.shape[1], np.iscomplexobj(x)) if faults["offset"] else x
+
+
+def filtered_mixture(rng):
+    """Orthonormal mixing; sizes from a grid; heavy tails in the noise, then one filter over signals and noise."""
+    p, n = rng.choice([6, 8, 12, 16, 32, 64]), rng.choice([50, 100, 300, 1000, 3000])
+    is_complex, faults = rng.random() < 0.5, _faults(rng)
+    count, colour = rng.integers(min(p // 3, 6) + 1), faults["colour"]
+    rows = (n // 4 if colour == "oversampled" else n) + 60
+    noise = _normal(rng, (rows, p), is_complex) * 10 ** (rng.uniform(-0.5, 0.5, p) * (faults["gain"] or 0) / 20)
+    if faults["tails"]:
+        noise /= np.sqrt(rng.chisquare(3, (rows, p if faults["tails"] == "entry" else 1)))
+    power = np.exp(rng.uniform(np.log(3), np.log(100), count)) * np.sqrt(p / (n * _independent_share(colour)))
+    mixing = np.linalg.qr(_normal(rng, (p, p), is_complex))[0][:count]
+    x = noise + (_normal(rng, (rows, count), is_complex) * np.sqrt(power)) @ mixing
+    if colour == "oversampled":
+        x = signal.resample_poly(x, 4, 1, axis=0)
+    elif colour:
+        x = signal.lfilter([1], [1, -colour], x, axis=0)
+    return _spoil_channels(rng, x[50 : 50 + n], faults), count, faults
+
+
+def scaled_mixture(rng):
+    """Gaussian mixing; log-uniform sizes; white signals; coloured noise, then scaled by heavy tails; float32."""
+    p, n = (round(np.exp(rng.uniform(np.log(low), np.log(high)))) for low, high in ((6, 64), (50, 3000)))
+    is_complex, faults = rng.random() < 0.5, _faults(rng)
+    count, colour = rng.integers(min(p // 3, 6) + 1), faults["colour"]
+    noise = _normal(rng, (n, p), is_complex)
+    if colour == "oversampled":
+        noise = signal.resample(noise[: n // 4], n, axis=0)
+    elif colour:
+        for row in range(1, n):
+            noise[row] = colour * noise[row - 1] + np.sqrt(1 - colour**2) * noise[row]
+    if faults["tails"]:
+        noise *= np.sqrt(1 / rng.chisquare(3, (n, p if faults["tails"] == "entry" else 1)))
+    noise *= 10 ** (rng.uniform(-1, 1, p) * (faults["gain"] or 0) / 20)
+    mixing = _normal(rng, (count, p), is_complex)
+    power = 3 * (100 / 3) ** rng.random(count) * np.sqrt(p / (n * _independent_share(colour)))
+    mixing *= (np.sqrt(power) / np.linalg.norm(mixing, axis=1))[:, None]
+    x = _spoil_channels(rng, noise + _normal(rng, (n, count), is_complex) @ mixing, faults)
+    return x.astype(np.complex64 if is_complex else np.float32), count, faults
+
+
+def minor_factors(rng):
+    """A questionnaire after Tucker, Koopman and Linn: a few major factors, and many minor ones that fade away."""
+    count, items, n = rng.integers(1, 7), rng.integers(5, 9), rng.choice([300, 1000, 3000])
+    p = count * items + 2
+    major = np.eye(count)[np.arange(p) % count] * rng.uniform(0.5, 0.8, (p, 1))
+    minor = rng.standard_normal((p, 50)) * 0.85 ** np.arange(50)
+    minor *= np.sqrt(rng.uniform(0.03, 0.12)) / np.linalg.norm(minor, axis=1, keepdims=True)
+    loadings = np.hstack([major @ np.linalg.cholesky(0.8 * np.eye(count) + 0.2), minor])
+    unique = np.sqrt(1 - (loadings**2).sum(axis=1))
+    return rng.standard_normal((n, count + 50)) @ loadings.T + unique * rng.standard_normal((n, p)), count, {}

@@ -1,0 +1,1 @@
+"""Recordings from arrays, tables and files, read a block at a time."""

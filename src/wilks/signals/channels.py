@@ -1,0 +1,119 @@
+"""Channels and directions that carry nothing of their own: dead, duplicated, or removed by a reference."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks.numerics.types import Array
+from wilks.signals.moments import Covariance, energies, inverse
+
+_ZERO = 1e-14  # Of the sum of the eigenvalues: the rounding of the covariance, and of float32 samples.
+_CLIFF = 1e-7  # Of the next eigenvalue: rounding that a large offset or a short decimal has magnified.
+_COPY = 1e-6
+_FAR_BELOW_NOISE = 0.15
+_FEWEST_FOR_NEAR_NULLS = 5
+
+
+def numerical_rank(values: Array) -> Array:
+    """How many eigenvalues of each frame are more than rounding."""
+    rank = (values > _ZERO * values.sum(axis=1, keepdims=True)).sum(axis=1)
+    above = np.arange(1, values.shape[1])
+    cliff = (values[:, 1:] < _CLIFF * values[:, :-1]) & (2 * above > values.shape[1])
+    return np.minimum(rank, np.where(cliff, above, values.shape[1]).min(axis=1, initial=values.shape[1]))
+
+
+def _pair_distances(correlation: Covariance) -> Array:
+    """One less the modulus of each correlation: the variance along the weaker axis of each pair of channels."""
+    return 1 - np.abs(correlation.matrix()) + 2 * np.triu(np.ones((correlation.channels,) * 2))
+
+
+class Channels(NamedTuple):
+    """What each frame's channels are worth. Masks have axes (frame, channel)."""
+
+    dead: Array
+    copied: Array
+    nulls: Array  # Directions with no variance, as columns; a frame that has fewer is padded with zeros.
+    referenced: Array  # The first null is the average of the channels.
+    noiseless_rank: Array  # Zero unless so few directions have any variance that there is no noise at all.
+    correlation_values: Array
+
+    @property
+    def live(self) -> Array:
+        return ~(self.dead | self.copied)
+
+    @property
+    def n_nulls(self) -> Array:
+        return self.nulls.any(axis=1).sum(axis=1)
+
+    @property
+    def dimension(self) -> Array:
+        """How many directions hold noise."""
+        return self.live.sum(axis=1) - self.n_nulls
+
+    def take(self, frames: Array) -> "Channels":
+        return Channels(*(field[frames] for field in self))
+
+
+def standardised(covariance: Covariance) -> Covariance:
+    """The correlations, with zeros for a dead channel."""
+    return covariance.scaled(inverse(np.sqrt(covariance.variances())))
+
+
+def copies(correlation: Covariance, tolerance: Array | float = _COPY) -> Array:
+    """The channels that are multiples of an earlier one."""
+    if not correlation.is_root or correlation.channels <= 4 * correlation.array.shape[1]:
+        return _pair_distances(correlation).min(axis=2) < np.reshape(tolerance, (-1, 1))
+    # Far more channels than snapshots: copies have the same loadings, so they are neighbours once sorted by one.
+    columns = correlation.array.swapaxes(1, 2)
+    order = np.argsort(np.abs(columns @ np.cos(np.arange(columns.shape[2]) ** 2)), axis=1, kind="stable")
+    ranked = np.take_along_axis(columns, order[..., None], axis=1)
+    found = np.zeros(order.shape, bool)
+    np.put_along_axis(found, order[:, 1:], np.abs(np.vecdot(ranked[:, 1:], ranked[:, :-1])) > 1 - _COPY, axis=1)
+    return found
+
+
+def _floor(values: Array, rank: Array, channels: Array) -> Array:
+    """A low estimate of the noise's variance in one direction: the lower quartile of the nonzero eigenvalues."""
+    quartile = np.take_along_axis(values, (3 * np.maximum(rank - 1, 0) // 4)[:, None], axis=1)[:, 0]
+    return quartile * rank / np.maximum(channels, 1)
+
+
+def _is_referenced(covariance: Covariance, live: Array, floor: Array) -> Array:
+    """Whether the live channels sum to nothing, or to far less than noise would."""
+    sums = (covariance.array * live[:, None]).sum(axis=2)
+    variance = energies(sums) if covariance.is_root else (sums * live).sum(axis=1).real
+    count = live.sum(axis=1)
+    limit = np.where(count >= _FEWEST_FOR_NEAR_NULLS, _FAR_BELOW_NOISE, _COPY) * floor
+    return (variance < limit * count) & (count > 2)
+
+
+def _null_directions(correlation: Covariance, live: Array, wanted: Array) -> Array:
+    """The weakest `wanted` directions among the live channels of a correlation matrix."""
+    lifted = correlation.scaled(live).matrix() + np.eye(live.shape[1]) * ~live[:, None]
+    return np.linalg.eigh(lifted)[1][:, :, : wanted.max()] * (np.arange(wanted.max()) < wanted[:, None, None])
+
+
+def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | float) -> Channels:
+    """Find what carries nothing. A rank below `sure_rows` cannot be due to oversampling or to a short recording."""
+    variances = covariance.variances()
+    dead = variances <= 0
+    alive = (~dead).sum(axis=1)
+    correlation = standardised(covariance)
+    correlation_values = correlation.eigenvalues()
+    rank = numerical_rank(correlation_values)
+    floor = _floor(correlation_values, rank, alive)
+    # Among many channels, a pair that differs by far less than the noise is bridged, and is a copy too.
+    tolerance = np.where((alive >= _FEWEST_FOR_NEAR_NULLS) & (sure_rows >= 20), 0.02 * floor, 0)
+    copied = copies(correlation, np.where(rank > 2, np.maximum(tolerance, _ZERO), _ZERO * alive))
+    live = ~(dead | copied)
+    count = live.sum(axis=1)
+    is_spatial = rank < np.minimum(sure_rows, count)
+    noiseless = (is_spatial & (2 * rank <= np.minimum(count, n))) | (count == 1)
+    missing = np.where(is_spatial & ~noiseless & (not covariance.is_root), count - rank, 0)
+    referenced = _is_referenced(covariance, live, _floor(values, rank, alive)) & ~noiseless
+    nulls = (live * referenced[:, None]).astype(covariance.array.dtype)[..., None][..., : int(referenced.any())]
+    if (other := missing > referenced).any():
+        found = _null_directions(correlation, live, missing * other) * inverse(np.sqrt(variances))[..., None]
+        found[~other, :, : nulls.shape[2]] = nulls[~other]
+        nulls = found
+    return Channels(dead, copied & ~noiseless[:, None], nulls, referenced, rank * noiseless, correlation_values)
