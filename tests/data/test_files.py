@@ -162,9 +162,9 @@ def test_dates_with_one_reading(cells, tmp_path):
         (["male", "female", "Male"], "row 1 has 'male', row 3 has 'Male'"),
         (["1.234", "980"], "two ways: row 1 has '1.234'"),
         (["1,5", "2.5"], "mixes decimal marks"),
-        (["01/02/2024", "03/04/2024"], "can be misread: row 1 has '01/02/2024'"),
-        (["13/02/2024", "02/13/2024"], "can be misread"),
-        (["2024-02-30", "2024-02-01"], "holds dates, but row 1 has '2024-02-30'"),
+        (["01/02/2024", "03/04/2024"], "not all are clear: row 1 has '01/02/2024'"),
+        (["13/02/2024", "02/13/2024"], "not all are clear"),
+        (["2024-02-30", "2024-02-01"], "clear: row 1 has '2024-02-30'"),
         (["TRUE", "FALSE", "maybe"], "row 3 has 'maybe'"),
     ],
 )

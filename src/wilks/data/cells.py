@@ -108,14 +108,18 @@ def _normalised(words: Any) -> list[str]:
     return list(map(cleaned, words.to_pylist()))
 
 
-def examine(cells: Any, convention: Convention) -> Evidence:
-    """Sort the cells of an Arrow string array by form."""
-    if convention.trusts_points and (filled := len(cells) - cells.null_count):
-        for form, kind in (("whole", pa.int64()), ("point", pa.float64())):
+def draft(cells: Any, convention: Convention) -> tuple[Any, Evidence]:
+    """An Arrow string array as numbers if it plainly holds them, and otherwise as it is; and the forms of its cells."""
+    if filled := len(cells) - cells.null_count:
+        for form, kind in (("whole", pa.int64()), ("point", pa.float64()))[: 1 + convention.trusts_points]:
             numbers = _plain_numbers(cells, kind)
             if numbers is not None and (form == "whole" or pc.max(pc.abs(numbers)).as_py() < 1e18):
-                row = pc.index(cells.is_valid(), True).as_py()
-                return Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
+                row = int(cells.is_valid().to_numpy(zero_copy_only=False).argmax()) if cells.null_count else 0
+                return numbers, Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
+    return cells, _examine(cells)
+
+
+def _examine(cells: Any) -> Evidence:
     distinct, positions = _distinct(cells)
     _, first_rows, repeats = np.unique(positions.to_numpy(), return_index=True, return_counts=True)
     evidence = Evidence(Counter(), {}, {}, len(cells))
@@ -179,8 +183,8 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
     """Refuse to make a factor of what is likely a damaged column of something else."""
     way_out = f"or write C({name if name.isidentifier() else f'`{name}`'}) if these are labels."
     if evidence.count(*_DATES, "other date") == filled or 2 * evidence.count("other date") > filled:
-        example = evidence.first(*_DATES[1:], "other date")
-        raise InputError(f"Column {name!r} holds dates that can be misread: {example}. Write YYYY-MM-DD, {way_out}")
+        example = evidence.first(*["other date"] if evidence.count("other date") else _DATES[1:])
+        raise InputError(f"Column {name!r} holds dates, but not all are clear: {example}. Write YYYY-MM-DD, {way_out}")
     for kind, forms in (("numbers", _NUMBERS), ("dates", _DATES), ("TRUE and FALSE", ("boolean",))):
         if 2 * evidence.count(*forms) >= filled or (kind == "numbers" and evidence.count(*_FRACTIONS)):
             stray = evidence.first(*(_FORMS.keys() - {"missing", *forms}))
@@ -195,10 +199,10 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
 
 
 def convert(cells: Any, reading: str) -> Any:
-    """An Arrow string array, read as `decide` said."""
+    """A draft, read as `decide` said."""
     kind = pa.int64() if reading == "whole" else pa.float64()
-    if reading in ("whole", "point") and (numbers := _plain_numbers(cells, kind)) is not None:
-        return numbers
+    if cells.type != pa.string():
+        return cells.cast(kind, safe=False)
     distinct, positions = _distinct(cells)
     if reading == "text":
         return pa.array([word or None for word in _normalised(distinct)], pa.string()).take(positions)

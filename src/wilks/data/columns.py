@@ -50,6 +50,10 @@ class Labels:
         kind = None if levels.dtype.kind == self.levels.dtype.kind != "O" else object
         return pd.Index(levels, dtype=kind).get_indexer(pd.Index(self.levels, dtype=kind)).take(self.codes)
 
+    def positions_in_sorted(self, levels: Array) -> Array:
+        """Each row's position among sorted levels that include its own. The cost does not grow with their number."""
+        return self.codes if levels is self.levels else np.searchsorted(levels, self.levels).take(self.codes)
+
     def level_at(self, row: int) -> Any:
         return python_values(self.levels[self.codes[row : row + 1]])[0]
 

@@ -1,15 +1,17 @@
 """The two kinds of file that can be read a batch at a time, each as one table however many files it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
-from functools import reduce
+from functools import partial
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from wilks.data.cells import Evidence, convert, decide, examine
+from wilks.data.cells import Evidence, convert, decide, draft
 from wilks.data.grids import Grid
 from wilks.errors import InputError, unknown
 from wilks.numerics.progress import with_progress
@@ -31,6 +33,13 @@ def reading(path: Any) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {cause.rstrip('.'):.300}.") from error
 
 
+class Batches(NamedTuple):
+    """Each call of `read` gives about `length` typed Arrow tables, for one stretch of rows after another."""
+
+    length: int
+    read: Callable[[], Iterator[Any]]
+
+
 class BatchedTable(ABC):
     """Columns in `labels` are meant as labels, or are not in use, so nothing in them is taken for a mistake."""
 
@@ -41,19 +50,35 @@ class BatchedTable(ABC):
     def is_large(self, n_columns: int) -> bool: ...
 
     @abstractmethod
-    def batches(self, names: list[str], labels: Collection[str]) -> Iterator[Any]:
-        """The columns as typed Arrow tables, for one stretch of rows after another."""
-
-    def count_batches(self, n_columns: int) -> int | None:
-        """How many batches there are, if reading them is cheap enough to repeat."""
-        return None
+    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
+        """The columns, ready for many passes that each take little memory."""
 
     def whole(self, names: list[str], labels: Collection[str]) -> Any:
-        return pa.concat_tables(self.batches(names, labels), promote_options="permissive")
+        return pa.concat_tables(self.batches(names, labels).read(), promote_options="permissive")
+
+
+class _Spool:
+    """Numbered Arrow tables in a temporary folder, which is deleted with this object."""
+
+    def __init__(self) -> None:
+        self.folder = TemporaryDirectory(prefix="wilks-")
+
+    def __setitem__(self, number: int, batch: Any) -> None:
+        try:
+            with pa.ipc.new_file(str(Path(self.folder.name, str(number))), batch.schema) as file:
+                file.write(batch)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the parsed rows in {self.folder.name}. Set TMPDIR to a larger disk."
+            ) from error
+
+    def __getitem__(self, number: int) -> Any:
+        with pa.OSFile(str(Path(self.folder.name, str(number)))) as file:
+            return pa.ipc.open_file(file).read_all()
 
 
 class GridTable(BatchedTable):
-    """Text cells. A first look at all of them decides how each column is read."""
+    """Text cells. All of a column's cells together decide how it is read."""
 
     def __init__(self, grids: dict[str, Grid], n_bytes: int) -> None:
         self.grids, self.n_bytes = grids, n_bytes
@@ -72,25 +97,43 @@ class GridTable(BatchedTable):
             with reading(path):
                 yield from grid.batches([positions[name] for name in names])
 
-    def _typed(self, names: list[str], labels: Collection[str], first: Iterable[Any], again: Iterable[Any]) -> Any:
-        def examined(batch: list[Any]) -> tuple[Evidence, ...]:
-            return tuple(examine(cells, self.convention) for cells in batch)
+    def _draft(self, names: list[str], store: Any, as_text: Collection[int]) -> tuple[list[Any], list[Evidence]]:
+        """Put each batch's draft in `store`. Gives their schemas, and each column's evidence."""
 
-        def converted(batch: list[Any]) -> Any:
-            return pa.table(list(map(convert, batch, readings)), names=names)
+        def drafted(batch: list[Any]) -> tuple[Any, Any]:
+            drafts, evidence = zip(*(draft(cells, self.convention) for cells in batch), strict=True)
+            return pa.table([batch[at] if at in as_text else drafts[at] for at in range(len(batch))], names), evidence
 
-        with closing(parallel_map(examined, with_progress(first, None, "Checking the cells"))) as parts:
-            evidence = reduce(lambda left, right: tuple(map(Evidence.__add__, left, right)), parts)
+        schemas: list[Any] = []
+        total: list[Evidence] = []
+        with closing(parallel_map(drafted, with_progress(self._cells(names), None, "Parsing"))) as batches:
+            for table, evidence in batches:
+                store[len(schemas)] = table
+                schemas.append(table.schema)
+                total = list(map(Evidence.__add__, total, evidence) if total else evidence)
+        return schemas, total
+
+    def _load(self, names: list[str], labels: Collection[str], store: Any) -> Batches:
+        schemas, evidence = self._draft(names, store, ())
         pairs = zip(names, evidence, strict=True)
         readings = [decide(name, found, self.convention, strict=name not in labels) for name, found in pairs]
-        return parallel_map(converted, again)
+        texts = {at for at, reading in enumerate(readings) if reading == "text"}
+        if any(schema.field(at).type != pa.string() for schema in schemas for at in texts):
+            schemas, _ = self._draft(names, store, texts)  # Some batch of labels passed for numbers.
+        numeric = [pa.int64() if reading == "whole" else pa.float64() for reading in readings]
 
-    def batches(self, names: list[str], labels: Collection[str]) -> Iterator[Any]:
-        return self._typed(names, labels, self._cells(names), self._cells(names))
+        def finish(number: int) -> None:
+            columns = (column.combine_chunks() for column in store[number].columns)
+            store[number] = pa.table(list(map(convert, columns, readings)), names)
+
+        deque(parallel_map(finish, [at for at, schema in enumerate(schemas) if schema.types != numeric]), maxlen=0)
+        return Batches(len(schemas), lambda: (store[number] for number in range(len(schemas))))
+
+    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
+        return self._load(names, labels, _Spool())  # Text is slow to parse, so that is done once.
 
     def whole(self, names: list[str], labels: Collection[str]) -> Any:
-        cells = list(self._cells(names))
-        return pa.concat_tables(self._typed(names, labels, cells, cells))
+        return pa.concat_tables(self._load(names, labels, {}).read())
 
 
 class ParquetTable(BatchedTable):
@@ -110,10 +153,11 @@ class ParquetTable(BatchedTable):
     def is_large(self, n_columns: int) -> bool:
         return 8 * n_columns * sum(self.lengths) > MOST_WHOLE_BYTES
 
-    def count_batches(self, n_columns: int) -> int:
-        return sum(-(-length // _batch_rows(n_columns)) for length in self.lengths)
+    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
+        count = sum(-(-length // _batch_rows(len(names))) for length in self.lengths)
+        return Batches(count, partial(self._read, names))
 
-    def batches(self, names: list[str], labels: Collection[str]) -> Iterator[Any]:
+    def _read(self, names: list[str]) -> Iterator[Any]:
         from pyarrow import parquet
 
         for path, keys in self.keys.items():

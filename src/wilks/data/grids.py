@@ -20,6 +20,8 @@ from wilks.numerics.threads import parallel_map
 
 BATCH_CHARACTERS = 1 << 23
 _ENCODING_BYTES = 1 << 24
+# A table has too few words to tell more code pages apart: given all, chardet takes "año" for Chinese.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251")
 _TOP_LINES = 100
 _DIALECT_CHARACTERS = 1 << 14
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
@@ -80,7 +82,7 @@ class Delimited:
         self.piped = b"" if self.path else path.read_bytes() if path else _standard_input()
         with self._bytes() as stream:
             start = stream.read(_ENCODING_BYTES)
-        encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES)["encoding"] if start else "ascii"
+        encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
         if encoding is None:
             raise InputError("it is not text. If it is a workbook or a Parquet file, give it that extension")
         self.encoding = "utf-8" if encoding == "ascii" else encoding
@@ -127,7 +129,7 @@ class Delimited:
         """Remove the spaces that align columns, or that stand between a separator and a quote."""
         if self.delimiter == " ":
             text = re.sub(r'("[^"\n]*")|(?<= )[ \t]+|^[ \t]+|[ \t]+$', r"\1", text, flags=re.MULTILINE)
-        elif self.quote in text:
+        elif self.quote in text and f" {self.quote}" in text:
             text = re.sub(f"{re.escape(self.delimiter)} +{self.quote}", self.delimiter + self.quote, text)
         return text
 
@@ -220,7 +222,11 @@ class Workbook:
         with pd.ExcelFile(path, engine="calamine") as book:
 
             def rows_of(name: str, count: int | None = None) -> list[list[Any]]:
-                return book.parse(name, header=None, dtype=object, na_filter=False, nrows=count).to_numpy().tolist()
+                return (
+                    pd.read_excel(book, name, header=None, dtype=object, na_filter=False, nrows=count)
+                    .to_numpy()
+                    .tolist()
+                )
 
             def fit(name: str) -> int:
                 return max((_held(list(map(str, row)), wanted) for row in rows_of(name, _TOP_LINES)), default=-1)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,14 +13,15 @@ from wilks.data.sources import Chunk, arrow_chunk
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows, add, spread_positions
 from wilks.numerics.coded import CodedDesign
-from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.design import DenseDesign, Design, slices
 from wilks.numerics.progress import with_progress
 from wilks.numerics.threads import parallel_map
 
 if TYPE_CHECKING:
-    from wilks.data.files import BatchedTable
+    from wilks.data.files import BatchedTable, Batches
 
 _MOST_SAMPLE_CELLS = 1 << 23
+_MOST_BATCH_ROWS = 1 << 17  # A few columns may become many, as splines do.
 _CHANGED = "The data have changed since they were first read. Fit the model again."
 
 
@@ -96,7 +95,7 @@ def _stacked(designs: list[Any]) -> Design:
 
 
 class FileBatches:
-    """Some columns of a large file. Text is slow to parse, so its values are kept in a temporary Arrow file."""
+    """Some columns of a large file, which must not change between passes."""
 
     def __init__(
         self, table: "BatchedTable", names: list[str], labels: Collection[str], stamps: Callable[[], Any]
@@ -109,37 +108,19 @@ class FileBatches:
             raise InputError(_CHANGED)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_parsed"}
+        return {name: value for name, value in vars(self).items() if name != "_batches"}
 
     @cached_property
-    def _parsed(self) -> tuple[TemporaryDirectory[str], int]:
-        import pyarrow as pa
-
-        from wilks.data.files import reading
-
-        folder, count = TemporaryDirectory(prefix="wilks-"), 0
-        for batch in with_progress(self.table.batches(self.names, self.labels), None, "Parsing"):
-            path = Path(folder.name, str(count))
-            with reading(f"the data into {folder.name}"), pa.ipc.new_file(str(path), batch.schema) as file:
-                file.write(batch)
-            count += 1
-        return folder, count
+    def _batches(self) -> "Batches":
+        return self.table.batches(self.names, self.labels)
 
     def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Each batch, with the number of rows before it."""
-        import pyarrow as pa
-
         self.verify()
-        count = self.table.count_batches(len(self.names))
-        batches: Iterator[Any]
-        if count is None:
-            folder, count = self._parsed
-            batches = (pa.ipc.open_file(pa.OSFile(str(Path(folder.name, str(at))))).read_all() for at in range(count))
-        else:
-            batches = self.table.batches(self.names, self.labels)
         start = 0
-        for batch in with_progress(batches, count, "Passing over the rows"):
-            yield batch, start
+        for batch in with_progress(self._batches.read(), self._batches.length, "Passing over the rows"):
+            for rows in slices(batch.num_rows, _MOST_BATCH_ROWS):
+                yield batch[rows], start + rows.start
             start += batch.num_rows
         self.verify()
 

@@ -23,8 +23,8 @@ _TYPED: dict[str, tuple[str, dict[str, Any]]] = {
     ".sas7bdat": ("read_sas", {"encoding": "infer"}),
     ".xpt": ("read_sas", {"encoding": "latin-1"}),
     **dict.fromkeys((".feather", ".arrow"), ("read_feather", {})),
-    ".json": ("read_json", {"precise_float": True, "convert_dates": False, "dtype": False}),
-    ".jsonl": ("read_json", {"precise_float": True, "convert_dates": False, "dtype": False, "lines": True}),
+    ".json": ("read_json", {"precise_float": True, "dtype": False}),
+    ".jsonl": ("read_json", {"precise_float": True, "dtype": False, "lines": True}),
 }
 
 

@@ -19,7 +19,16 @@ from wilks.data.formula.notes import reading_notes
 from wilks.data.formula.sample import Sample
 from wilks.data.formula.scope import Scope, bind, blaming, call
 from wilks.data.formula.structure import Coding, effects_by_term
-from wilks.data.formula.survey import Survey, check_levels, coding_of, final_levels, kind_of, merge_surveys
+from wilks.data.formula.survey import (
+    CLUSTER,
+    RESPONSE,
+    Survey,
+    check_levels,
+    coding_of,
+    final_levels,
+    kind_of,
+    merge_surveys,
+)
 from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.formula.transforms import LEARNERS, Basis
 from wilks.data.parts import Parts, Whole
@@ -29,8 +38,6 @@ from wilks.numerics.blocks import Block, MemoryRows, Rows
 from wilks.numerics.design import DenseDesign, Design
 from wilks.numerics.types import Array
 
-# Keys beside the variables' labels, which cannot clash with them: no label holds a backtick at its start.
-_RESPONSE, _CLUSTER = "`the response`", "`cluster`"
 _WEIGHTS = ("trials", "exposure", "var_weights", "freq_weights")
 
 
@@ -135,27 +142,30 @@ class _Model:
             vectors["offset"] = offset + vectors.get("offset", 0.0)
         variables = {label: evaluate(item, frame, self.scope) for label, item in self.formula.variables.items()}
         is_boolean = not isinstance(response, Labels) and response.dtype.kind == "b"
-        variables[_RESPONSE] = as_labels(response) if self.categorical_response and not is_boolean else response
+        variables[RESPONSE] = as_labels(response) if self.categorical_response and not is_boolean else response
         if "cluster" in self.options:
-            variables[_CLUSTER] = as_labels(frame.columns[self.options["cluster"].label])
+            variables[CLUSTER] = as_labels(frame.columns[self.options["cluster"].label])
         for label, values in variables.items():
             variables[label] = values.used() if isinstance(values, Labels) else values
-            survey.kinds[label] = kind = kind_of(variables[label], values)
-            if kind.labels is not None and label in self.formula.mentioned:
-                check_levels(label, len(kind.labels.levels))
-        y = np.zeros(frame.n_rows) if isinstance(variables[_RESPONSE], Labels) else as_numbers(response).copy()
+            survey.kinds[label] = kind_of(variables[label], values)
+            check_levels(label, survey.kinds[label])
+        y = np.zeros(frame.n_rows) if isinstance(variables[RESPONSE], Labels) else as_numbers(response).copy()
         block = assemble(DenseDesign(np.empty((frame.n_rows, 0))), y, vectors, frame.positions)[0]
         return _Evaluated(frame, block, variables, survey)
 
 
-def _block(layout: FormulaLayout, builder: MatrixBuilder, levels: dict[str, Array], part: Any) -> Block | None:
+def _block(
+    layout: FormulaLayout, builder: MatrixBuilder, outcomes: Array | None, clusters: Labels | None, part: Any
+) -> Block | None:
     """A part's finished block, or None if it has no rows."""
     if isinstance(part, Survey):
         return None
-    codes = {key: part.variables[key].positions_in(known) for key, known in levels.items()}
     x = builder.build(layout.arrays(part.variables, part.frame), part.frame.n_rows)
-    y = codes[_RESPONSE].astype(np.float64) if _RESPONSE in codes else part.block.y
-    return part.block._replace(x=x, y=y, cluster=codes.get(_CLUSTER))
+    y = part.block.y if outcomes is None else part.variables[RESPONSE].positions_in(outcomes).astype(np.float64)
+    if clusters is None:
+        return part.block._replace(x=x, y=y)
+    find = Labels.positions_in if clusters.declared else Labels.positions_in_sorted
+    return part.block._replace(x=x, y=y, cluster=find(part.variables[CLUSTER], clusters.levels))
 
 
 def _parse(formula: Any, dot: tuple[str, ...] | None = None) -> Formula:
@@ -251,14 +261,13 @@ def _read(
     offsets = {name: value if np.isscalar(value) else None for name, value in offsets.items()}
     layout = lay_out(text, model.formula, model.scope, codings, offsets, drop_intercept)
     name = model.formula.response.label if model.formula.response else ""
-    outcome = survey.kinds[_RESPONSE]
-    levels = {_CLUSTER: survey.kinds[_CLUSTER].labels.levels} if _CLUSTER in survey.kinds else {}
+    outcome = survey.kinds[RESPONSE]
+    clusters = survey.kinds[CLUSTER].labels if CLUSTER in survey.kinds else None
+    outcomes = None if outcome.labels is None else final_levels(name, outcome.labels)
     shown: tuple[Any, ...] | None = (False, True) if outcome.name == "booleans" else None
-    if outcome.labels is not None:
-        levels[_RESPONSE] = final_levels(name, outcome.labels)
-        shown = tuple(python_values(levels[_RESPONSE]))
+    shown = shown if outcomes is None else tuple(python_values(outcomes))
     builder = MatrixBuilder(layout.pieces, codings, survey.n_rows)
-    blocks = parts.map(partial(_block, layout, builder, levels))
+    blocks = parts.map(partial(_block, layout, builder, outcomes, clusters))
     rows: Rows
     if isinstance(blocks, Whole):
         rows, kept = MemoryRows(blocks.part), frames.first(lambda frame: frame.positions)
@@ -266,16 +275,15 @@ def _read(
         from wilks.data.streams import StreamedRows
 
         rows, kept = StreamedRows(blocks, (survey.n_rows, len(layout.names))), None
-    clusters = levels.get(_CLUSTER)
     return RegressionData(
         rows,
         layout,
         name,
         shown,
-        n_clusters=0 if clusters is None else len(clusters),
+        n_clusters=0 if clusters is None else len(clusters.levels),
         notes=notes,
         labels=row_labels(index, kept),
         kept=kept,
         verify=None if rows.whole else chunks.verify,
-        cluster_labels=clusters,
+        cluster_labels=None if clusters is None else clusters.levels,
     )

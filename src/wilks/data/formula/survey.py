@@ -16,6 +16,9 @@ from wilks.errors import InputError
 from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
 
+# Keys beside the variables' labels, which cannot clash with them: no label holds a backtick at its start.
+RESPONSE, CLUSTER = "`the response`", "`cluster`"
+
 
 class Kind(NamedTuple):
     """A variable as some rows show it. A factor has `labels`, with the levels in use and no codes."""
@@ -26,9 +29,11 @@ class Kind(NamedTuple):
     order: Array | None = None  # All declared levels, used or not.
 
 
-def check_levels(label: str, count: int) -> None:
-    advice = f"Is {label:.200} an identifier? For grouped rows, give it as `cluster`."
-    check_limit("levels in a factor", count, MAX_COEFFICIENTS, advice)
+def check_levels(label: str, kind: Kind) -> None:
+    """Refuse an identifier used as a factor, as soon as some rows show it."""
+    if kind.labels is not None and label != CLUSTER:
+        advice = f"Is {label.strip('`'):.200} an identifier? For grouped rows, give it as `cluster`."
+        check_limit("levels in a factor", len(kind.labels.levels), MAX_COEFFICIENTS, advice)
 
 
 def kind_of(values: Variable, declared: Any = None) -> Kind:
@@ -51,7 +56,8 @@ class Survey(NamedTuple):
 def merge_surveys(left: Survey, right: Survey) -> Survey:
     kinds = left.kinds | right.kinds
     for key in left.kinds.keys() & right.kinds.keys():
-        kinds[key] = _merge_kinds(key, left.kinds[key], right.kinds[key])
+        kinds[key] = kind = _merge_kinds(key, left.kinds[key], right.kinds[key])
+        check_levels(key, kind)
     counts = (left.n_read + right.n_read, left.n_complete + right.n_complete, left.n_rows + right.n_rows)
     return Survey(*counts, left.missing + right.missing, kinds)
 
@@ -63,17 +69,27 @@ def _merge_kinds(label: Any, left: Kind, right: Kind) -> Kind:
         raise InputError(f"{label} holds {left.name} in one part of the data, and {right.name} in another.")
     if left.labels is None or right.labels is None:
         return left
-    levels = pd.unique(np.concatenate([left.labels.levels, right.labels.levels]))
+    pair = (left.labels, right.labels)
     if left.order is None or right.order is None or not np.array_equal(left.order, right.order):
         # Parts that declare different levels were each given their own, so no order was meant.
         with blaming(str(label)):
-            return Kind(left.name, [], replace(left.labels, levels=np.sort(levels), declared=False))
-    return left._replace(labels=replace(left.labels, levels=left.order[pd.Index(left.order).isin(levels)]))
+            levels = _union(*(np.sort(item.levels) if item.declared else item.levels for item in pair))
+        return Kind(left.name, [], replace(left.labels, levels=levels, declared=False))
+    used = pd.Index(left.order).isin(np.concatenate([item.levels for item in pair]))
+    return left._replace(labels=replace(left.labels, levels=left.order[used]))
+
+
+def _union(known: Array, others: Array) -> Array:
+    """Merge sorted levels without sorting them again, since there may be millions of clusters."""
+    places = np.searchsorted(known, others)
+    is_new = known.take(places, mode="clip") != others
+    if not is_new.any():
+        return known
+    return np.insert(known.astype(np.result_type(known, others), copy=False), places[is_new], others[is_new])
 
 
 def final_levels(label: str, labels: Labels) -> Array:
     """A factor's levels, with its baseline first."""
-    check_levels(label, len(labels.levels))
     if labels.baseline is None:
         return labels.levels
     with blaming(label):

@@ -1,0 +1,108 @@
+"""Files read in parts give the rows that the same table gives in memory."""
+
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from wilks import InputError
+from wilks.data import files, grids
+from wilks.data.formula import read_regression
+
+
+def sorted_table(n=4000):
+    """Sorted by outcome, with a level in the last rows alone, and a stretch of rows that all lack a value."""
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=n), rng.choice(["m", "n", "o"], n)
+    table = pd.DataFrame({"y": rng.poisson(np.exp(0.3 * x + 0.2 * (g == "n"))), "x": x, "g": g})
+    table = table.assign(z=rng.integers(0, 50, n) / 4, w=rng.integers(0, 3, n), site=rng.integers(0, 300, n))
+    table = table.sort_values("y", ignore_index=True)
+    table.loc[n - 9 :, "g"] = "a"
+    table.loc[:1100, "z"] = np.nan
+    return table
+
+
+TABLE = sorted_table()
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(files, "MOST_WHOLE_BYTES", 0)
+    monkeypatch.setattr(files, "BATCH_CELLS", 1)
+    monkeypatch.setattr(grids, "BATCH_CHARACTERS", 30_000)
+
+
+@pytest.fixture(scope="module", params=["table.csv", "table.parquet", "csv folder", "parquet folder"])
+def path(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write = pd.DataFrame.to_csv if "csv" in request.param else pd.DataFrame.to_parquet
+    if "folder" not in request.param:
+        write(TABLE, folder / request.param, index=False)
+        return folder / request.param
+    for number, rows in enumerate([TABLE[:1500], TABLE[:0], TABLE[1500:]]):
+        write(rows, folder / f"{number}.{request.param.split()[0]}", index=False)
+    return folder
+
+
+def arrays(rows):
+    parts = rows.reduce(lambda block: [np.column_stack([block.x.toarray(), *(v for v in block[1:] if v is not None)])])
+    return np.concatenate(parts)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x*g + z", {"cluster": "site", "exposure": 2.0}),
+        ("y ~ scale(x) + ns(z, df=3) + poly(x, 2):g + cut(x, 3)", {"freq_weights": "w"}),
+        ("g ~ C(site) + I(z > median(z))", {"cluster": "g"}),
+    ],
+)
+def test_parts_give_the_rows_of_the_whole(path, formula, options):
+    ours, whole = read_regression(formula, path, options), read_regression(formula, TABLE, options)
+    assert ours.rows.whole is None and ours.rows.shape == whole.rows.shape
+    for field in ("levels", "n_clusters", "notes"):
+        assert getattr(ours, field) == getattr(whole, field)
+    assert ours.layout.names == whole.layout.names
+    np.testing.assert_allclose(arrays(ours.rows), arrays(whole.rows), atol=1e-11)
+
+
+def test_a_sample_is_spread_over_sorted_rows_and_rows_can_be_pickled(path):
+    rows = pickle.loads(pickle.dumps(read_regression("y ~ x", path, {}).rows))
+    sample = rows.sample(400).whole
+    assert 395 < len(sample.y) < 405 and sample.y.mean() == pytest.approx(TABLE.y.mean(), abs=0.03)
+
+
+def test_folders_named_by_a_value_give_a_column(tmp_path):
+    TABLE.to_parquet(tmp_path, partition_cols=["g"])
+    ours = read_regression("y ~ x + g", tmp_path, {})
+    expected = read_regression("y ~ x + g", TABLE.sort_values("g", kind="stable"), {})
+    np.testing.assert_array_equal(arrays(ours.rows), arrays(expected.rows))
+
+
+def test_the_last_row_counts_in_how_a_column_is_read(tmp_path):
+    def read(formula, last):
+        (tmp_path / "late.csv").write_text("y,x\n" + "1,07\n" * 20_000 + f"2,{last}\n")
+        return read_regression(formula, tmp_path / "late.csv", {})
+
+    assert arrays(read("y ~ x", "0.5").rows)[-2:, 1].tolist() == [7, 0.5]
+    assert read("y ~ 0 + C(x)", "b").layout.names == ("C(x)[07]", "C(x)[b]")
+    with pytest.raises(InputError, match="row 20,001 has '5 mg'"):
+        read("y ~ x", "5 mg")
+    with pytest.raises(InputError, match="row 20,001 has -inf"):
+        read("y ~ log(x)", "0")
+
+
+def test_a_file_that_has_changed_is_refused(tmp_path):
+    TABLE.to_parquet(tmp_path / "a.parquet")
+    data = read_regression("y ~ x", tmp_path / "a.parquet", {})
+    os.utime(tmp_path / "a.parquet", (0, 0))
+    for use in (data.verify, lambda: arrays(data.rows)):
+        with pytest.raises(InputError, match="have changed"):
+            use()
+
+
+def test_options_must_be_columns(path):
+    with pytest.raises(InputError, match="name of one of its columns"):
+        read_regression("y ~ x", path, {"offset": TABLE.x})
