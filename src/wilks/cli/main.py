@@ -6,6 +6,7 @@ import typer
 
 from wilks import __version__
 from wilks.cli.count import count
+from wilks.cli.regression import test
 from wilks.errors import InputError
 
 app = typer.Typer(
@@ -15,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(test)
 app.command()(count)
 
 

@@ -8,7 +8,7 @@ data unless the model came from `simulate`. Elsewhere `theta` is one vector.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Units(NamedTuple):
     skew: Array
     kurtosis: Array
     bend: Array
-    count: Array  # (units,): how often each is repeated.
+    copies: Array  # (units,): how often each is repeated.
     cluster: Array | None = None
 
 
@@ -65,9 +65,11 @@ class Model(ABC):
     has_expected_information = False  # Whether `information` differs from the observed one.
     has_boundary = False  # Whether the maximum may lie on the edge of the domain; see `softened`.
     estimates_dispersion = False
+    can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
     can_simulate = False
     has_units = False
     hessian_cost = 1.0  # In gradients. It is left at 1 where a pass over the data is too quick to matter.
+    batch_size = 32  # How many members are best solved at once.
     n_clusters = 0
 
     @abstractmethod
@@ -94,8 +96,11 @@ class Model(ABC):
         """Each member's expected information."""
         return self.derivatives(theta).hessian
 
-    def loss_unit(self, loss: Array) -> Array | float:
-        """The change in the loss that amounts to about one standard error. Tolerances are relative to it."""
+    def loss_unit(self, loss: Any) -> Array | float:
+        """The change in the loss that amounts to about one standard error. Tolerances are relative to it.
+
+        Unless the model `estimates_dispersion`, the loss may be None.
+        """
         return 2 * loss / self.n if self.estimates_dispersion else 1.0
 
     # What a fit reports.

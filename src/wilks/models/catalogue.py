@@ -34,7 +34,12 @@ _FAMILIES: dict[str, Any] = {
     )
 }
 FAMILY_NAMES = (*_FAMILIES, "multinomial")
-_TWEEDIE_BY_POWER = {0: families.Gaussian, 1: families.QuasiPoisson, 2: families.Gamma, 3: families.InverseGaussian}
+_TWEEDIE_BY_POWER: dict[int, Any] = {
+    0: families.Gaussian,
+    1: families.QuasiPoisson,
+    2: families.Gamma,
+    3: families.InverseGaussian,
+}
 
 
 class Built(NamedTuple):
@@ -150,7 +155,9 @@ def _level_notes(family: Family, response: str, levels: tuple[Any, ...] | None) 
         )
     if len(levels) != 2:
         advice = " Use the multinomial family." if len(levels) > 2 else ""
-        raise InputError(f"A binomial response has two levels, but {response} has {len(levels)}: {listed(levels)}.{advice}")
+        raise InputError(
+            f"A binomial response has two levels, but {response} has {len(levels)}: {listed(levels)}.{advice}"
+        )
     return [f"The model is for the chance that {response} is {levels[1]}, rather than {levels[0]}."]
 
 

@@ -33,6 +33,7 @@ class Glm(RegressionModel):
         # An end of the support that a finite predictor reaches can hold the maximum.
         self._edges = [end for end in family.support if math.isfinite(end) and end not in family.link.tails]
         self.has_boundary = family.includes_edges and bool(self._edges)
+        self.can_recede = family.includes_edges and family.support[0] == 0 and 0 in family.link.tails
         self.coordinates, self._start = self._prepare(rounding)
         self.size = self.coordinates.n_free
         self.can_simulate = family.has_law and rows.whole is not None and self._has_whole_numbers()
@@ -89,7 +90,9 @@ class Glm(RegressionModel):
         if self.is_quadratic:
             return prior(block), block.y if block.offset is None else block.y - block.offset
         weight = precision(block)
-        eta = self.family.link.predictor(self.family.first_guess(block.y, self.average, 1 if weight is None else weight))
+        eta = self.family.link.predictor(
+            self.family.first_guess(block.y, self.average, 1 if weight is None else weight)
+        )
         first, second = self.family.derivatives(block.y, eta, second=self.family.is_canonical)
         weights = self.family.fisher(eta) if second is None or not self.family.is_canonical else second
         response = eta - first / weights
@@ -145,7 +148,8 @@ class Glm(RegressionModel):
     def reach(self, theta: Array, step: Array) -> Array | None:
         if self.concordance is None or self.concordance.order != 2 or self.is_quadratic:
             return None
-        return self.concordance.bound * self._sum(self._reach, theta, step, merge=np.maximum)
+        reach: Array = self._sum(self._reach, theta, step, merge=np.maximum)
+        return self.concordance.bound * reach
 
     def _reach(self, theta: Array, step: Array, block: Block) -> Array:
         change = block.x.matvec(step)
@@ -170,7 +174,7 @@ class Glm(RegressionModel):
         return np.zeros_like(y) + up - down
 
     def drift(self, theta: Array, step: Array) -> Array:
-        if 0 not in self.family.link.tails or not self.family.includes_edges:
+        if not self.can_recede:
             return super().drift(theta, step)
         return self._sum(self._drift, theta, step, merge=np.maximum)
 
@@ -300,7 +304,7 @@ class Glm(RegressionModel):
         squares = gaps**2 / family.variance(mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
         return [np.where(gaps == 0, 0, np.sign(gaps) * np.sqrt(times(squares.clip(0), precision(block))))]
 
-    def predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
+    def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
         mean = self._means(theta, block)[:, None]
         if covariance is None:
             return Prediction(mean)

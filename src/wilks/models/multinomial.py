@@ -7,7 +7,16 @@ import numpy as np
 from scipy import special
 
 from wilks.models.base import Concordance, Derivatives, Units
-from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, repeat_rows, times
+from wilks.models.regression import (
+    Prediction,
+    RegressionModel,
+    Tally,
+    ones_if_none,
+    precision,
+    prior,
+    repeat_rows,
+    times,
+)
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.design import BLOCK_CELLS, slices
 from wilks.numerics.types import Array
@@ -16,7 +25,7 @@ from wilks.numerics.types import Array
 class Multinomial(RegressionModel):
     """Class 0 is the baseline. Arrays over classes have the shape (..., classes, rows)."""
 
-    is_convex = True
+    is_convex = can_recede = True
     concordance = Concordance(1, 2)
 
     def __init__(self, n_classes: int, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:
@@ -200,7 +209,7 @@ class Multinomial(RegressionModel):
             gaps = np.where(gaps == 0, 0, gaps * scale)
         return [gaps.T]
 
-    def predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
+    def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
         mean = self._probabilities(theta, block).T
         if covariance is None:
             return Prediction(mean)

@@ -16,6 +16,7 @@ class Paraboloid(Model):
     def __init__(self, model: Model, minimiser: Array, minimum: float, hessian: Array) -> None:
         self.model, self.minimiser, self.minimum, self.hessian = model, minimiser, minimum, hessian
         self.n, self.size, self.coordinates = model.n, model.size, model.coordinates
+        self.estimates_dispersion = model.estimates_dispersion
 
     def starts(self) -> Iterator[Array]:
         yield self.minimiser

@@ -11,12 +11,13 @@ import numpy as np
 
 from wilks.models.base import Model, Total, Units
 from wilks.numerics.blocks import Block, MemoryRows, Rows, add
-from wilks.numerics.conditioning import Coordinates, rebase, safe_inverse_root
+from wilks.numerics.conditioning import Coordinates, rebase, rebased
 from wilks.numerics.design import BLOCK_CELLS, slices
-from wilks.numerics.linalg import descent_step, diagonal
+from wilks.numerics.linalg import descent_step, diagonal, safe_inverse_root
 from wilks.numerics.types import Array
 
 _FEWEST_TO_SUBSAMPLE = 12_000
+_BATCH_CELLS = 100_000  # Responses in a batch whose working arrays stay in cache.
 
 
 class Prediction(NamedTuple):
@@ -95,7 +96,8 @@ class RegressionModel(Model):
             gram, moments = self._sum(self._normal_equations)
             batch = np.atleast_2d(moments)
             start = descent_step(-batch, np.broadcast_to(gram, (len(batch), *gram.shape)))[0]
-        self._first_gram = gram
+        self._first_gram, self._basis = gram, coordinates.matrix
+        self.batch_size = max(_BATCH_CELLS // (n_rows * self.pieces), 16)
         if n_rows > _FEWEST_TO_SUBSAMPLE or n_rows * width**2 > 1e7:
             self.hessian_cost = self.pieces * (self.rows.whole.x.gram_cost if self.rows.whole else 1.5)
         return coordinates, start.ravel()
@@ -113,9 +115,12 @@ class RegressionModel(Model):
     ) -> Total:
         """Merge `method(*arguments, block)` over the blocks."""
         if self.rows.whole is None:
-            # The method may travel to other machines, and must not take the rows along.
-            method = getattr(self._with(rows=None, _sample=None, _first_gram=None), method.__name__)
+            method = getattr(self.detached(), method.__name__)
         return (rows or self.rows).reduce(partial(method, *arguments), merge)
+
+    def detached(self) -> Self:
+        """The model without its rows, so that its methods can travel to other machines."""
+        return self._with(rows=None, _sample=None, _first_gram=None)
 
     def _with(self, **changes: Any) -> Self:
         changed = copy.copy(self)
@@ -170,12 +175,16 @@ class RegressionModel(Model):
             return self
         return self._with(rows=MemoryRows(block._replace(y=block.y[chosen])))
 
-    @abstractmethod
-    def predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
-        """Means for a block's rows, with `theta` and `covariance` in its columns' coordinates.
+    def predict_at(self, theta: Array, covariance: Array | None, multiple: float, block: Block) -> Prediction:
+        """Means for rows in the user's columns. Intervals reach `multiple` standard errors on the link's scale."""
+        return self._predict(theta, self._working_block(block), covariance, multiple)
 
-        With a covariance, intervals reach `multiple` standard errors each way on the link's scale.
-        """
+    def _working_block(self, block: Block) -> Block:
+        return block if self._basis is None else rebased(self._basis, block)
+
+    @abstractmethod
+    def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
+        """`predict_at` in working coordinates."""
 
 
 class Tally(NamedTuple):

@@ -13,10 +13,9 @@ import numpy as np
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.design import DenseDesign, Design
-from wilks.numerics.linalg import clean_product, diagonal, inverse_root, rescaled, unit_scale
+from wilks.numerics.linalg import MOST_INFLATION, diagonal, inverse_root, is_orthogonal, rescaled, unit_scale
 from wilks.numerics.types import Array
 
-_MOST_INFLATION = 1e6  # Variance inflation at which the normal equations would keep only ten digits.
 _ALIASED = 1e-12  # A residual this small beside the terms that made it is rounding.
 _ROUNDS = 8
 
@@ -37,7 +36,7 @@ class Coordinates:
     @property
     def aliased(self) -> Array:
         """Whether each coefficient was dropped."""
-        return np.zeros(len(self.scale), dtype=bool) if self.matrix is None else ~self.matrix.any(axis=1)
+        return np.zeros(len(self.scale), dtype=bool) if self.matrix is None else np.abs(self.matrix).sum(axis=1) == 0
 
     def to_coefficients(self, theta: Array) -> Array:
         """Map the last axis from parameters to coefficients; aliased ones are 0."""
@@ -49,9 +48,13 @@ class Coordinates:
         mapped = rows if self.matrix is None else rows @ self.matrix
         return mapped if size == self.n_free else np.hstack([mapped, np.zeros((len(rows), size - self.n_free))])
 
+    def unit_rows(self, positions: Array, size: int) -> Array:
+        """The coefficients at these positions as linear functions of all `size` parameters."""
+        return self.to_parameters((positions[:, None] == np.arange(len(self.scale))).astype(float), size)
+
     def is_estimable(self, rows: Array) -> Array:
         """Whether each linear function of the coefficients is free of the aliasing."""
-        return np.ones(len(rows), dtype=bool) if self.null is None else ~clean_product(rows, self.null).any(axis=1)
+        return is_orthogonal(rows, self.null)
 
     def repeated(self, times: int) -> "Coordinates":
         """The coordinates of several predictors on one design."""
@@ -101,12 +104,6 @@ class RebasedDesign(Design):
         return self.base.gram_cost + len(self.replaced) / 2
 
 
-def safe_inverse_root(gram: Array) -> Array | None:
-    """`inverse_root`, or None if the normal equations would lose too many digits."""
-    root = inverse_root(gram)
-    return root if root is not None and (diagonal(gram) @ (root * root)).max(initial=0) < _MOST_INFLATION else None
-
-
 def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: float = 0.0) -> tuple[Rows, Coordinates]:
     """The rows in well-conditioned coordinates, without aliased columns. As in R, the later column is dropped.
 
@@ -129,12 +126,12 @@ def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: floa
         if not len(troubled):
             break
         matrix[:, troubled] = matrix @ residuals
-        gram = rows.reduce(partial(_gram, partial(_rebased, kept, matrix), weights))
+        gram = rows.reduce(partial(_gram, partial(rebased, matrix), weights))
     if len(kept) == width and np.count_nonzero(matrix) == width:
         return rows, Coordinates(scale)
     sizes = np.abs(null) / scale[:, None]
     null[sizes < max(1e-10, 100 * precision) * sizes.max(axis=0)] = 0
-    return rows.map(partial(_rebased, kept, matrix)), Coordinates(scale, matrix, null if null.size else None)
+    return rows.map(partial(rebased, matrix)), Coordinates(scale, matrix, null if null.size else None)
 
 
 def _residual_combinations(gram: Array, replaced: Array) -> tuple[Array, Array]:
@@ -145,11 +142,13 @@ def _residual_combinations(gram: Array, replaced: Array) -> tuple[Array, Array]:
     while (root := inverse_root(correlation + shift * np.eye(len(gram)))) is None:
         shift *= 10
     # A column that is a residual already costs nothing more to refine, and may yet prove to be aliased.
-    troubled = np.flatnonzero((root * root).sum(axis=0) > np.where(replaced, 10, _MOST_INFLATION))
+    troubled = np.flatnonzero((root * root).sum(axis=0) > np.where(replaced, 10, MOST_INFLATION))
     return troubled, scale[:, None] * root[:, troubled] / (scale * diagonal(root))[troubled]
 
 
-def _rebased(kept: Array, matrix: Array, block: Block) -> Block:
+def rebased(matrix: Array, block: Block) -> Block:
+    """A block in the coordinates that `rebase` chose. Each combination ends at the column that it stands for."""
+    kept = len(matrix) - 1 - (matrix[::-1] != 0).argmax(axis=0)
     replaced = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
     extra = block.x.matvec(matrix[:, replaced].T).T if len(replaced) else np.empty((block.x.shape[0], 0))
     return block._replace(x=RebasedDesign(block.x, kept, replaced, DenseDesign(extra)))

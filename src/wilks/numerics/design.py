@@ -97,13 +97,15 @@ class DenseDesign(Design):
         if weights is None:
             return x.T @ x
         rows, columns = self.shape
+        if weights.size == rows and rows * columns < 8192:
+            return (x.T * weights[..., None, :]) @ x
         if weights.ndim > 1:
             if weights.size >= 2 * rows * columns and rows * columns**2 <= 64 * BLOCK_CELLS:
                 products, unpack = self._outer_products
                 return (weights @ products).take(unpack, axis=-1)
             grams = [self.gram(member) for member in weights.reshape(-1, rows)]
             return np.reshape(grams, (*weights.shape[:-1], columns, columns))
-        if rows * columns < 8192 or weights.min() < 0:
+        if weights.min(initial=0) < 0:
             return (x.T * weights) @ x
         scaled = x * np.sqrt(weights)[:, None]
         return scaled.T @ scaled  # A symmetric product: half the work.

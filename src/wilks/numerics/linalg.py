@@ -5,6 +5,7 @@ from scipy.linalg import lapack
 
 from wilks.numerics.types import Array
 
+MOST_INFLATION = 1e6  # Variance inflation at which the normal equations would keep only ten digits.
 _FLAT = 1e-14  # An eigenvalue of a matrix with unit diagonal that is lost in rounding.
 _DEPENDENT = 1e-11  # A pivot of such a matrix that counts as zero.
 _CANCELLED = 1e-10
@@ -34,6 +35,12 @@ def inverse_root(matrix: Array) -> Array | None:
     return None if failed else lapack.dtrtri(factor, overwrite_c=True)[0]
 
 
+def safe_inverse_root(gram: Array) -> Array | None:
+    """`inverse_root`, or None if the normal equations would lose too many digits."""
+    root = inverse_root(gram)
+    return root if root is not None and (diagonal(gram) @ (root * root)).max(initial=0) < MOST_INFLATION else None
+
+
 def inverse(matrix: Array) -> Array:
     """The inverse of a positive definite matrix, and NaN for any other."""
     root = inverse_root(matrix)
@@ -55,7 +62,9 @@ def descent_step(gradient: Array, hessian: Array, *, convex: bool = True) -> tup
         except np.linalg.LinAlgError:
             # One member spoils the whole call, so the halves go on alone.
             halves = (slice(len(gradient) // 2), slice(len(gradient) // 2, None))
-            steps, decrements = zip(*(descent_step(gradient[h], hessian[h], convex=convex) for h in halves), strict=True)
+            steps, decrements = zip(
+                *(descent_step(gradient[h], hessian[h], convex=convex) for h in halves), strict=True
+            )
             return np.concatenate(steps), np.concatenate(decrements)
     step, decrement = -solution, np.vecdot(solution, gradient)
     if failed or np.count_nonzero(decrement < 0):
@@ -108,10 +117,40 @@ def inverse_form(vector: Array, matrix: Array) -> float:
     return float(whitened @ whitened)
 
 
+def symmetric_root(matrix: Array) -> Array:
+    """A matrix R of full column rank with R R' the given one, which is positive semi-definite."""
+    if not np.isfinite(matrix).all():
+        return np.full_like(matrix, np.nan)
+    scale = unit_scale(diagonal(matrix))
+    factor, order, rank, _ = lapack.dpstrf(rescaled(matrix, scale), tol=_FLAT)
+    return np.triu(factor)[:rank, np.argsort(order)].T / scale[:, None]
+
+
+def relative_eigenvalues(matrix: Array, inverse_metric: Array) -> Array:
+    """The eigenvalues of inverse_metric @ matrix, largest first. Both are positive semi-definite."""
+    root = symmetric_root(inverse_metric)
+    whitened = root.T @ matrix @ root
+    return np.linalg.eigvalsh(whitened)[::-1].clip(0) if np.isfinite(whitened).all() else np.full(len(matrix), np.nan)
+
+
+def is_indefinite(matrix: Array) -> bool:
+    """Whether a symmetric matrix has an eigenvalue that is negative beyond rounding."""
+    return inverse_root(rescaled(matrix, unit_scale(diagonal(matrix))) + 1e-8 * np.eye(len(matrix))) is None
+
+
 def clean_product(left: Array, right: Array) -> Array:
     """The matrix product, with exact zeros where its terms cancel."""
     product = left @ right
     return np.where(np.abs(product) > 1e-7 * (np.abs(left) @ np.abs(right)), product, 0.0)
+
+
+def is_orthogonal(rows: Array, columns: Array | None) -> Array:
+    """Whether each row's product with every column cancels."""
+    return (
+        np.ones(len(rows), dtype=bool)
+        if columns is None
+        else np.count_nonzero(clean_product(rows, columns), axis=1) == 0
+    )
 
 
 def eliminate(rows: Array, preference: Array, *, tolerance: float = _CANCELLED) -> tuple[Array, Array]:

@@ -11,9 +11,9 @@ _ABOVE_MINUS_ONE = float(np.nextafter(-1, 0))
 
 # Stirling's series in a = 1/k, exact to rounding for k > 15.
 _STIRLING = Polynomial([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188])
-_STIRLING_SERIES = [_STIRLING.deriv(order).coef[::-1] for order in range(3)]
+_STIRLING_SERIES: list[Array] = [_STIRLING.deriv(order).coef[::-1] for order in range(3)]
 _LOG_REMAINDER = Polynomial([1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6, -1 / 7])
-_LOG_REMAINDER_SERIES = [_LOG_REMAINDER.deriv(order).coef[::-1] for order in range(2)]
+_LOG_REMAINDER_SERIES: list[Array] = [_LOG_REMAINDER.deriv(order).coef[::-1] for order in range(2)]
 
 
 def times_log1p(factor: Array, change: Array) -> Array:

@@ -1,0 +1,170 @@
+"""The three tests of one hypothesis, from the null fit and the fit that it is compared with."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wilks.errors import InputError
+from wilks.inference.estimate import Estimate
+from wilks.inference.hypotheses import Hypothesis
+from wilks.numerics.linalg import descent_step, inverse, inverse_form, is_indefinite, relative_eigenvalues
+from wilks.numerics.tails import log_tail, log_weighted_tail
+from wilks.numerics.types import Array
+from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.subspace import Subspace
+from wilks.solver.surface import minimise_on
+
+TESTS = ("rao", "wald", "lr")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Statistics are on the chi-square scale, and robust if the estimate uses the sandwich."""
+
+    estimate: Estimate
+    hypothesis: Hypothesis  # A curved one has been replaced by its tangent at the null fit.
+    null: Optimum
+    big: Optimum
+
+    @property
+    def df(self) -> int:
+        return self.hypothesis.df
+
+    @property
+    def is_impossible(self) -> bool:
+        """Whether no model under the null could have given these data."""
+        return self.null.loss == math.inf
+
+    @property
+    def is_valid(self) -> bool:
+        return bool(self.df) and self.null.converged and self.big.converged
+
+    @cached_property
+    def null_information(self) -> Array:
+        return self.estimate.information_at(self.null)
+
+    @cached_property
+    def null_bread(self) -> Array:
+        """The big model's inverse information at the null fit."""
+        return self.estimate.bread_at(self.null, self.null_information, self.hypothesis.big)
+
+    @cached_property
+    def plain_rao(self) -> float:
+        """The score statistic that trusts the model's variance."""
+        gradient, information = self.null.gradient[None], self.null_information[None]
+        if not self.estimate.model.is_convex and is_indefinite(self.null_information):
+            return math.nan
+        return self._scaled(score_statistic(gradient, information, self.hypothesis)[0])
+
+    @cached_property
+    def robust_rao(self) -> float:
+        """The score against its own uncentred variance at the null fit, with no small-sample factor."""
+        influence = self.hypothesis.rows @ self.null_bread
+        meat = self.estimate.meat_at(self.null, self.null_bread, None)
+        return inverse_form(influence @ self.null.gradient, influence @ meat @ influence.T)
+
+    @property
+    def rao(self) -> float:
+        if not self.is_valid:
+            return self._invalid()
+        return self.robust_rao if self.estimate.uses_sandwich else self.plain_rao
+
+    @cached_property
+    def wald(self) -> float:
+        """From the full fit alone: a type II statistic is the difference of two quadratic forms."""
+        estimate, (_, _, small, big, surface, _) = self.estimate, self.hypothesis
+        if not self.df:
+            return math.nan
+        if surface is None:
+            return max(wald_form(estimate, small) - wald_form(estimate, big), 0.0)
+        normals = surface.normals(estimate.optimum.theta)
+        if not estimate.optimum.is_determined(surface.rows).all():
+            return math.nan
+        return inverse_form(surface.gaps(estimate.optimum.theta), normals @ estimate.covariance @ normals.T)
+
+    @property
+    def lr(self) -> float:
+        return self._scaled(2 * (self.null.loss - self.big.loss)) if self.is_valid else self._invalid()
+
+    @cached_property
+    def lr_weights(self) -> Array:
+        """Under misspecification LR is a sum of chi-squares with these weights."""
+        estimate, rows = self.estimate, self.hypothesis.rows
+        if self.big is estimate.optimum and self.big.is_regular:
+            bread, meat = estimate.bread, estimate.meat
+        elif self.big.is_regular or (self.big.flat is not None and self.big.is_determined(rows).all()):
+            bread = estimate.bread_at(self.big, estimate.information_at(self.big), self.hypothesis.big)
+            meat = estimate.meat_at(self.big, bread, estimate.robust or "HC0")
+        else:  # Scores vanish at a limit, so only the null fit can show their variance.
+            bread = self.null_bread
+            meat = estimate.meat_at(self.null, bread, None)
+        influence = rows @ bread
+        return relative_eigenvalues(influence @ meat @ influence.T, inverse(influence @ rows.T)) / estimate.dispersion
+
+    def statistic(self, test: str) -> float:
+        return float(getattr(self, test))
+
+    def log_pvalue(self, test: str) -> float:
+        """The textbook p-value's natural logarithm."""
+        statistic = self.statistic(test)
+        if test == "lr" and self.estimate.uses_sandwich and math.isfinite(statistic):
+            if self.df > 1:
+                return log_weighted_tail(statistic, self.lr_weights)
+            statistic = float(np.divide(statistic, self.lr_weights[0]))
+        return log_tail(statistic, self.df, self.estimate.df_denominator)
+
+    def _scaled(self, statistic: float) -> float:
+        return float(np.maximum(statistic, 0.0) / self.estimate.dispersion)
+
+    def _invalid(self) -> float:
+        return math.inf if self.df and self.big.converged and self.is_impossible else math.nan
+
+
+def score_statistic(gradient: Array, information: Array, hypothesis: Hypothesis) -> Array:
+    """Rao's statistic for a batch: the squared decrement of the big model, beyond that of the small one.
+
+    The second is zero unless a nuisance parameter is held by a bound.
+    """
+    big = descent_step(gradient, information) if hypothesis.big is None else hypothesis.big.step(gradient, information)
+    return big[1] - hypothesis.small.step(gradient, information)[1]
+
+
+def wald_form(estimate: Estimate, space: Subspace | None) -> float:
+    """The squared distance from the estimate to a subspace, in standard errors."""
+    if space is None:
+        return 0.0
+    rows, values = space.equations()
+    if not estimate.optimum.is_determined(rows).all():
+        return math.nan
+    return inverse_form(rows @ estimate.optimum.theta - values, rows @ estimate.covariance @ rows.T)
+
+
+def compare_all(
+    estimate: Estimate, hypotheses: Sequence[Hypothesis], guesses: Sequence[Array | None] | None = None
+) -> Iterator[Comparison]:
+    """Fit the null models of linear hypotheses together. `guesses` are starts for them."""
+    model, full = estimate.model, estimate.optimum
+    nulls = minimise_near(model, full, [hypothesis.small for hypothesis in hypotheses], guesses)
+    spaces = {_key(hypothesis.big): hypothesis.big for hypothesis in hypotheses if hypothesis.big is not None}
+    bigs = dict(zip(spaces, minimise_near(model, full, list(spaces.values())), strict=True))
+    for hypothesis, null in zip(hypotheses, nulls, strict=True):
+        yield Comparison(estimate, hypothesis, null, full if hypothesis.big is None else bigs[_key(hypothesis.big)])
+
+
+def compare(estimate: Estimate, hypothesis: Hypothesis) -> Comparison:
+    """Fit one null model, linear or not."""
+    surface, full = hypothesis.surface, estimate.optimum
+    if surface is None:
+        return next(compare_all(estimate, [hypothesis]))
+    null = minimise_on(surface, full.centre)
+    if null is None:
+        raise InputError(f"No coefficients were found that satisfy {hypothesis.label}. Is it contradictory?")
+    tangent = hypothesis._replace(rows=surface.normals(null.theta), small=surface.tangent(null.theta))
+    return Comparison(estimate, tangent, null, full)
+
+
+def _key(space: Subspace) -> tuple[bytes, ...]:
+    return tuple(part.tobytes() for part in space if part is not None)

@@ -1,0 +1,120 @@
+"""Confidence intervals as the values that a test does not reject. All ends are searched for together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from wilks.inference.comparison import Comparison, compare_all
+from wilks.inference.estimate import Estimate
+from wilks.inference.hypotheses import at_value
+from wilks.numerics.linalg import diagonal
+from wilks.numerics.progress import with_progress
+from wilks.numerics.tails import critical_value
+from wilks.numerics.types import Array
+
+_FARTHEST = 1e6  # In first guesses: an end that is not found by then is infinite.
+
+
+def wald_intervals(estimate: Estimate, positions: Array, level: float) -> Array:
+    """(coefficients, 2): the estimate, give or take so many standard errors."""
+    reach = wald_multiple(estimate, level) * np.sqrt(diagonal(estimate.coefficient_covariance)[positions])
+    return estimate.coefficients[positions, None] + reach[:, None] * [-1, 1]
+
+
+def wald_multiple(estimate: Estimate, level: float) -> float:
+    """The normal or t quantile of a two-sided interval."""
+    return math.sqrt(critical_value(1 - level, 1, estimate.df_denominator))
+
+
+@dataclass
+class _Search:
+    """One end. The p-value's normal score is nearly linear in the distance from `origin`, so secants find it fast."""
+
+    row: Array
+    origin: float
+    stride: float  # The first guess at the distance, with its sign. Distances are multiples of it.
+    tolerance: float
+    distance: float = 1.0
+    inside: float = 0.0
+    outside: float = math.inf
+    last: tuple[float, float] = (0.0, 0.0)  # A distance and its score, where 1 is the critical one.
+    guess: Array | None = None
+    done: bool = False
+
+    @property
+    def value(self) -> float:
+        return self.origin + self.stride * self.distance
+
+    def update(self, score: float) -> None:
+        distance, (before, score_before) = self.distance, self.last
+        if score < 1:
+            self.inside = distance
+        else:  # Also where the test has no value, which happens only far out.
+            self.outside = distance
+        slope = (score - score_before) / (distance - before)
+        secant = distance + (1 - score) / slope if 0 < slope < math.inf else math.nan
+        progress = abs(score - 1) < 0.7 * abs(score_before - 1) or self.outside == math.inf
+        if abs(score - 1) < self.tolerance and self.inside <= secant <= self.outside:
+            self.distance, self.done = secant, True
+        elif progress and self.inside < secant < min(self.outside, 8 * distance):
+            self.distance = secant
+        else:
+            self.distance = 8 * distance if self.outside == math.inf else (self.inside + self.outside) / 2
+            self.done = self.outside - self.inside < max(self.tolerance / 100, 1e-3 * (self.tolerance > 1e-4))
+        if self.distance > _FARTHEST:
+            self.distance, self.done = math.inf, True
+        self.last = (distance, score)
+
+
+def inverted_intervals(
+    estimate: Estimate,
+    positions: Array,
+    level: float,
+    log_pvalue: Callable[[Comparison], float],
+    tolerance: float = 1e-7,
+) -> Array:
+    """(coefficients, 2): where the p-value first falls to 1 - level, on either side of each estimate."""
+    ends = np.full((len(positions), 2), np.nan)
+    if not estimate.optimum.converged or math.isnan(estimate.dispersion):
+        return ends
+    searches = {}
+    for line, position in enumerate(positions):
+        for side, sign in enumerate((-1, 1)):
+            found = _first_guess(estimate, position, sign, level, tolerance)
+            if isinstance(found, _Search):
+                searches[line, side] = found
+            else:
+                ends[line, side] = found
+    critical = special.ndtri((1 - level) / 2)
+    for _ in range(100):
+        going = [search for search in searches.values() if not search.done]
+        hypotheses = [at_value(estimate, search.row, search.value) for search in going]
+        comparisons = compare_all(estimate, hypotheses, [search.guess for search in going])
+        for search, comparison in zip(going, with_progress(comparisons, len(going), "Profiling"), strict=True):
+            search.update(float(special.ndtri_exp(log_pvalue(comparison) - math.log(2)) / critical))
+            search.guess = comparison.null.theta if comparison.null.is_regular else search.guess
+        if not going:
+            break
+    for place, search in searches.items():
+        ends[place] = search.value if search.done else np.nan
+    return ends
+
+
+def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tolerance: float) -> _Search | float:
+    """A search for one end, or the end itself where no search is needed."""
+    optimum, row, value = estimate.optimum, estimate.rows[position], estimate.coefficients[position]
+    if math.isnan(value):
+        return sign * math.inf if row.any() else math.nan
+    if optimum.recession is not None and math.isinf(value):
+        if optimum.recession.is_unbounded(sign * row):
+            return sign * math.inf
+        origin = float(row @ optimum.recession.approach)
+        return _Search(row, origin, sign * max(abs(origin) / 2, float(np.abs(row) @ estimate.preference)), tolerance)
+    spread = math.sqrt(abs(estimate.coefficient_covariance[position, position]))
+    if not spread > 0:
+        spread = abs(value) / 4 + float(np.abs(row) @ estimate.preference) if estimate.dispersion else 0.0
+    stride = sign * wald_multiple(estimate, level) * spread
+    return _Search(row, value, stride, tolerance) if value + stride != value else value

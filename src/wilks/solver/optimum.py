@@ -1,0 +1,205 @@
+"""From starting points to a certified minimum: interior, on the edge of the domain, or at infinity."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from wilks.models.base import Model
+from wilks.models.quadratic import Paraboloid
+from wilks.numerics.design import slices
+from wilks.numerics.linalg import is_orthogonal, safe_inverse_root
+from wilks.numerics.types import Array
+from wilks.solver.boundary import LIGHTEST_BARRIER, follow_barrier, walk_into
+from wilks.solver.existence import Recession, find_recession
+from wilks.solver.newton import Rule, Solution, Status, newton
+from wilks.solver.subspace import Subspace
+
+_STEPS_BEFORE_BARRIER = 25
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A minimum within a subspace. If it lies at infinity, `model` is the limit and `theta` its finite part."""
+
+    model: Model
+    theta: Array
+    gradient: Array
+    hessian: Array
+    status: Status
+    known_loss: float = math.nan
+    root: Array | None = None  # With no constraint and a well-conditioned Hessian, its `inverse_root`.
+    on_boundary: bool = False
+    recession: Recession | None = None
+    flat: Array | None = None  # Columns: the directions in which `theta` is arbitrary.
+
+    @property
+    def converged(self) -> bool:
+        return self.status <= Status.STALLED
+
+    @property
+    def is_regular(self) -> bool:
+        return self.converged and not self.on_boundary and self.flat is None
+
+    def is_determined(self, rows: Array) -> Array:
+        """Whether each linear function of the parameters has one finite estimate."""
+        return is_orthogonal(rows, self.flat)
+
+    @property
+    def centre(self) -> Array:
+        """A finite point whose loss is the least, or all but."""
+        return self.theta if self.recession is None else self.recession.approach
+
+    @cached_property
+    def loss(self) -> float:
+        """The least loss; infinite if no point of the subspace is in the model's domain."""
+        if self.status == Status.INFEASIBLE:
+            return math.inf
+        with np.errstate(all="ignore"):
+            return float(self.model.loss(self.theta[None])[0]) if math.isnan(self.known_loss) else self.known_loss
+
+    @property
+    def smooth_model(self) -> Model:
+        """The model whose derivatives are finite here."""
+        return self.model.softened(LIGHTEST_BARRIER) if self.on_boundary else self.model
+
+
+def exact_rule(model: Model) -> Rule:
+    """Stop when the Hessian, and with it each standard error, is within about 1e-9 (on large data, 1e-8)."""
+    tolerance = min(model.n * (1e-16 if model.hessian_cost > 1 else 1e-18), 1e-10)
+    return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER) if model.has_boundary else Rule(tolerance)
+
+
+def minimise(model: Model, space: Subspace | None = None, starts: Iterable[Array] | None = None) -> Optimum:
+    """The minimum from the first start that leads to one. Failing that, the best point found, with its status."""
+    failures = []
+    for start in model.starts() if starts is None else starts:
+        theta, curvature = _warm_start(model, start[None]) if space is None else (space.place(start[None]), None)
+        if model.has_boundary and not np.isfinite(model.softened(0.1).loss(theta)[0]):
+            continue
+        found = _settle(model, newton(model, theta, exact_rule(model), space, curvature), space, theta)
+        if found.converged:
+            return found
+        failures.append(found)
+    nowhere = np.full(model.size, np.nan)
+    failures.append(Optimum(model, nowhere, nowhere, np.outer(nowhere, nowhere), Status.INFEASIBLE))
+    return min(failures, key=lambda failure: failure.loss)
+
+
+def minimise_near(
+    model: Model, full: Optimum, spaces: Sequence[Subspace], guesses: Sequence[Array | None] | None = None
+) -> Iterator[Optimum]:
+    """The minimum in each subspace, started from the full fit (or a guess), and sharing passes over the data."""
+    guesses = guesses or [None] * len(spaces)
+    if not full.is_regular:
+        for space, guess in zip(spaces, guesses, strict=True):
+            yield minimise(model, space, _fallback_starts(model, full, space, guess))
+        return
+    solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
+    for part in slices(len(spaces), max(min(model.batch_size, (1 << 22) // model.size**2), 1)) if spaces else ():
+        batch = Subspace.stack(spaces[part])
+        origins = np.array([full.theta if guess is None else guess for guess in guesses[part]])
+        starts = batch.project(origins, full.hessian[None])
+        starts = starts if model.bounds is None else batch.place(starts.clip(*model.bounds))
+        solution = newton(solved, starts, exact_rule(model), batch, full.hessian[None])
+        for member, space in enumerate(spaces[part]):
+            # A subspace has no direction of recession that the whole space lacks, so no certificate is needed.
+            if solution.status[member] == Status.CONVERGED and is_within_bounds(model, solution.theta[member]):
+                yield _optimum(model, solution, member)
+            else:
+                yield minimise(model, space, _fallback_starts(model, full, space, solution.theta[member]))
+
+
+def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10) -> Solution:
+    """Minimise for many responses. A member with no finite minimum runs on until it is close to its limit."""
+    rule = Rule(tolerance, 1e-7, 0.9, _STEPS_BEFORE_BARRIER // 2 if model.has_boundary else 150)
+    solution = newton(model, theta, rule, space)
+    unsettled = solution.status > Status.STALLED
+    if model.has_boundary and unsettled.any():
+        solution = Solution._make(np.array(field) for field in solution)
+        edge = follow_barrier(model.members(unsettled), theta[unsettled], space and space.members(unsettled))
+        for field, values in zip(solution, edge, strict=True):
+            field[unsettled] = values
+    return solution
+
+
+def is_within_bounds(model: Model, theta: Array) -> bool:
+    return model.bounds is None or bool(((theta >= model.bounds[0]) & (theta <= model.bounds[1])).all())
+
+
+def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
+    """A rough fit to a subsample, and its Hessian scaled up to all the rows."""
+    sample = model.subsample()
+    if sample is not None:
+        rough = newton(sample, theta, Rule(max(model.size / 10, 1.0), most_steps=8))
+        if rough.status[0] == Status.CONVERGED:
+            return rough.theta, rough.hessian * (model.n / sample.n)
+    return theta, None
+
+
+def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Iterator[Array]:
+    """Every plausible start in the subspace, the lowest loss first; then one found by walking there."""
+    centre = full.centre
+    points = [point for point in (guess, centre, next(model.starts())) if point is not None]
+    candidates = space.place(np.array([*points, np.zeros(model.size)]))
+    losses = model.loss(candidates)
+    for member in np.argsort(losses):
+        if np.isfinite(losses[member]) and is_within_bounds(model, candidates[member]):
+            yield candidates[member]
+    inside = (point for point in chain(model.starts(), [centre]) if np.isfinite(model.loss(point[None])[0]))
+    walked = walk_into(model, next(inside, centre), space)
+    if walked is not None and is_within_bounds(model, walked):
+        yield walked
+
+
+def _optimum(model: Model, solution: Solution, member: int = 0, root: Array | None = None) -> Optimum:
+    theta, gradient, hessian, _, loss, status = (field[member] for field in solution)
+    return Optimum(model, theta, gradient, hessian, Status(status), float(loss), root)
+
+
+def _settle(model: Model, solution: Solution, space: Subspace | None, start: Array) -> Optimum:
+    """Certify where the solver stopped, or go on to the limit or the edge that it was heading for."""
+    status = solution.status[0]
+    if status == Status.CONVERGED:
+        root = safe_inverse_root((solution.hessian if space is None else space.restrict(solution.hessian))[0])
+        # The drift also bounds the Hessian's relative error, which a rare level can keep large.
+        if root is not None and model.drift(solution.theta, solution.step)[0] < 1e-6:
+            return _optimum(model, solution, root=root if space is None else None)
+    if status == Status.INFEASIBLE and not model.has_boundary:
+        return _optimum(model, solution)
+    on_boundary = False
+    if model.has_boundary and status > Status.STALLED:
+        edge = follow_barrier(model, start, space)
+        solution = newton(model, edge.theta, exact_rule(model)._replace(most_steps=6), space)
+        if on_boundary := bool(solution.status[0] > Status.STALLED or (solution.status[0] and _hugs_edge(model, edge))):
+            solution = edge._replace(loss=np.full(1, np.nan))
+    patient = Rule(exact_rule(model).tolerance / 1e4, 1e-9, 0.9)
+    limit = _at_limit(model, solution, space)
+    if limit is None and not on_boundary:
+        solution = newton(model, solution.theta, patient, space)
+        limit = _at_limit(model, solution, space) if model.drift(solution.theta, solution.step)[0] >= 0.5 else None
+    return limit or replace(_optimum(model, solution), on_boundary=on_boundary)
+
+
+def _hugs_edge(model: Model, edge: Solution) -> bool:
+    """Whether a few more steps of the barrier's size would leave the domain."""
+    return not np.isfinite(model.loss(edge.theta + 1e3 * edge.step)[0])
+
+
+def _at_limit(model: Model, solution: Solution, space: Subspace | None) -> Optimum | None:
+    """If the loss falls for ever along some direction, the minimum of what is left at its end."""
+    if not model.can_recede or solution.status[0] == Status.INFEASIBLE:
+        return None
+    theta, space = solution.theta[0], space or Subspace.whole(model.size)
+    unit = float(np.max(model.loss_unit(model.loss(solution.theta))))
+    recession = find_recession(model, theta, solution.step[0], space, max(unit, 1e-3))
+    if recession is None:
+        return None
+    limit = model.limit(recession.direction)
+    flat, measures = space.flat_directions(limit.firm_gram(theta, 0.0))
+    rest = space.holding(np.isin(np.arange(model.size), measures))
+    finite = minimise(limit, rest, [theta - flat @ theta[measures]])
+    return replace(finite, recession=recession, flat=flat)
