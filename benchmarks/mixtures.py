@@ -1,6 +1,6 @@
 """Simulated recordings with a known number of signals, and the ordinary faults of real noise mixed in at random.
 
-The two generators share the description in docs/counting.md and no code: they differ wherever it leaves a choice.
+The three mixtures share the description in docs/counting.md, and differ wherever it leaves a choice.
 """
 
 import numpy as np
@@ -78,6 +78,28 @@ def scaled_mixture(rng):
     mixing *= (np.sqrt(power) / np.linalg.norm(mixing, axis=1))[:, None]
     x = _spoil_channels(rng, noise + _normal(rng, (n, count), is_complex) @ mixing, faults)
     return x.astype(np.complex64 if is_complex else np.float32), count, faults
+
+
+def steered_mixture(rng):
+    """A linear array; uniform sizes; gains and heavy tails over signals and noise; oversampling by holding or sinc."""
+    p, n = rng.integers(6, 65), rng.choice([50, 100, 200, 500, 1000, 3000])
+    is_complex, faults = rng.random() < 0.5, _faults(rng)
+    count, colour = rng.integers(min(p // 3, 6) + 1), faults["colour"]
+    rows = -(-n // 4) if colour == "oversampled" else n
+    phases = np.outer(rng.choice(np.arange(1, p), count, replace=False) / p, np.pi * (np.arange(p) + 0.5))
+    mixing = np.exp(2j * phases) / np.sqrt(p) if is_complex else np.cos(phases) * np.sqrt(2 / p)
+    power = 3 * (100 / 3) ** rng.random(count) * np.sqrt(p / (n * _independent_share(colour)))
+    noise = _normal(rng, (rows, p), is_complex)
+    if faults["tails"] == "entry":
+        noise /= np.sqrt(rng.chisquare(3, (rows, p)))
+    x = noise + (_normal(rng, (rows, count), is_complex) * np.sqrt(power)) @ mixing
+    if faults["tails"] == "snapshot":
+        x /= np.sqrt(rng.chisquare(3, (rows, 1)))
+    if colour == "oversampled":
+        x = (np.repeat(x, 4, axis=0) if rng.random() < 0.5 else signal.resample(x, 4 * rows, axis=0))[:n]
+    elif colour:
+        x = signal.lfilter([1], [1, -colour], x, axis=0)
+    return _spoil_channels(rng, x * 10 ** (rng.uniform(-1, 1, p) * (faults["gain"] or 0) / 20), faults), count, faults
 
 
 def minor_factors(rng):

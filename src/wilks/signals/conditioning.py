@@ -13,7 +13,11 @@ from wilks.signals.moments import adjoint, energies, inverse, squared
 
 _MOST_TAPS = 6
 _LOADING = 0.003  # Keeps the filter from amplifying a band that holds nothing.
-_MOST_LAGS = 8
+_TYLER_STEPS = 3
+_LAGS = (2, 24)  # Over which snapshots may be correlated, in white and in coloured noise.
+_LOUD = 2.0
+_WELL_WHITENED = 0.6
+_WORTH_A_FILTER = 1.5
 _CLEAR = 3.5  # Standard errors at which colour or heavy tails are believed.
 _PIECE = 24
 
@@ -90,20 +94,37 @@ def whitening_taps(noise: Array, dimension: Array, centred: bool) -> Array:
     return chosen[:, : np.flatnonzero(chosen.any(axis=0))[-1] + 1]
 
 
-def effective_share(noise: Array, dimension: Array, lags: int = _MOST_LAGS) -> Array:
+def effective_share(noise: Array, dimension: Array, lags: Array) -> Array:
     """Independent snapshots for each snapshot: what makes a covariance between two channels as variable as it is."""
     frames, stretches, length, _ = noise.shape
     power = energies(noise)
     pairs = [
         squared(np.vecdot(noise[:, :, : length - lag], noise[:, :, lag:])).sum(axis=(1, 2))
-        for lag in range(min(lags, length // 4) + 1)
+        for lag in range(min(lags.max(), length // 4) + 1)
     ]
     excess = np.zeros(frames)
     for lag, total in enumerate(pairs[1:], 1):
-        excess += 2 * (total - _lagged(power[..., None], lag) / dimension)
+        excess += 2 * (lag <= lags) * (total - _lagged(power[..., None], lag) / dimension)
     same_row = pairs[0] * dimension / (dimension + (1 if np.iscomplexobj(noise) else 2))
     variance = same_row + np.maximum(excess, 0) * dimension / np.maximum(dimension - 1, 1)
     return np.clip(power.sum(axis=(1, 2)) ** 2 * inverse(variance) / (stretches * length), 1 / length, 1)
+
+
+class Weighting(NamedTuple):
+    """Tyler's weights, by a row's distance: its noise energy, plus its signals each scaled to the noise's level."""
+
+    scaling: Array  # Takes a row's removed coordinates to that level.
+    floor: Array  # The distance below which rows weigh the same; infinite where the tails are light.
+    loud: Array  # The distance above which a row is an outlier, which a filter will have smeared over several rows.
+    smear: Array
+
+    def distances(self, noise_energy: Array, scores: Array) -> Array:
+        return noise_energy + energies(scores @ self.scaling)
+
+    def weights(self, noise_energy: Array, scores: Array) -> Array:
+        distances = self.distances(noise_energy, scores)
+        shared_by = np.clip(distances / self.loud[:, None], 1, self.smear[:, None])
+        return 1 / (np.maximum(distances / self.floor[:, None], 1) * shared_by)
 
 
 class Conditioner(NamedTuple):
@@ -112,8 +133,9 @@ class Conditioner(NamedTuple):
     view: NoiseView
     mean: Array
     taps: Array
-    leverage: Array  # Takes a row's removed coordinates to a vector whose energy is its leverage.
-    floor: Array  # Energy below which rows weigh the same; infinite where the tails are light.
+    weighting: Weighting | None
+    is_coloured: Array
+    share: Array  # Of the rows, how many then count as independent.
 
     @property
     def is_filtered(self) -> Array:
@@ -121,53 +143,98 @@ class Conditioner(NamedTuple):
 
     @property
     def is_weighted(self) -> Array:
-        return np.isfinite(self.floor)
+        return np.isfinite(self.weighting.floor) if self.weighting else np.zeros(len(self.taps), bool)
 
-    def distances(self, noise: Array, scores: Array) -> Array:
-        """Each row's noise energy, as if the signals had been fitted without it: an outlier draws them to itself."""
-        leverage = np.minimum(energies(scores @ self.leverage), 0.95)
-        return energies(noise).reshape(leverage.shape) / (1 - leverage) ** 2
+    def snapshots(self, length: int, signals: Array) -> Array:
+        """What frames of `length` rows are worth in independent snapshots.
 
-    def weights(self, distances: Array) -> Array:
-        return 1 / np.maximum(distances / self.floor[:, None], 1)
+        The share matches the spread of the noise's eigenvalues. Their edge lies a little further out, the more so the
+        more colour is left; the allowances for that come from simulation.
+        """
+        rows = length - self.taps.shape[1] + 1
+        allowance = np.where(self.is_coloured, 0.73 + 0.15 * self.share, np.where(self.is_weighted, 0.93, 1))
+        return np.minimum(rows * self.share + signals, rows) * allowance
 
     def prepare(self, block: Array) -> tuple[Array, Array | None]:
+        """A block's filtered rows, and their weights."""
         rows = filtered(block - self.mean[:, None], self.taps)
-        return rows, self.weights(self.distances(*self.view.split(rows))) if self.is_weighted.any() else None
+        if self.weighting is None:
+            return rows, None
+        noise, scores = self.view.split(rows)
+        return rows, self.weighting.weights(energies(noise), scores)
 
 
-def _weight_floor(distances: Array, freedom: Array, clip_outliers: Array) -> Array:
-    """Tyler's weights where energies vary more than a chi-square's; else, if asked, a ceiling for the rare glitch."""
+def _typical(energy: Array) -> Array:
+    """The median, kept off zero: in Likert or binary data, most rows may be the same."""
+    return np.maximum(np.maximum(np.median(energy, axis=1), 0.01 * energy.mean(axis=1)), np.finfo(float).tiny)
+
+
+def _is_heavy(energy: Array, freedom: Array) -> Array:
+    """Whether the rows' energies vary clearly more than a chi-square's."""
+    excess = (energy * inverse(energy.mean(axis=1))[:, None]).var(axis=1) * freedom / 2 - 1
+    return excess > np.maximum(_CLEAR * np.sqrt((2 + 12 / freedom) / energy.shape[1]), 0.1)
+
+
+def _signal_scaling(energy: Array, scores: Array, dimension: Array) -> Array:
+    """Tyler's iteration along the signals. Weights that ignored them would inflate any that is only noise."""
+    distances = energy
+    for _ in range(_TYLER_STEPS):
+        weights = 1 / np.maximum(distances / _typical(distances)[:, None], 0.5)
+        level = np.vecdot(weights, energy) / dimension
+        power, axes = np.linalg.eigh(adjoint(scores) @ (scores * weights[..., None]))
+        scaling = axes * np.sqrt(level[:, None] * inverse(np.maximum(power, level[:, None])))[:, None]
+        distances = energy + energies(scores @ scaling)
+    return scaling
+
+
+def _weighting(energy: Array, scores: Array, dimension: Array, smear: Array, glitches: Array) -> Weighting | None:
+    """Tyler's weights where the tails are heavy; else, where there are `glitches`, only a ceiling for those."""
+    beta = 2.0 if np.iscomplexobj(scores) else 1.0
+    heavy = _is_heavy(energy, beta * dimension)
+    if not (heavy | glitches).any():
+        return None
     from scipy.special import gammainccinv
 
-    length = distances.shape[1]
-    typical = np.maximum(np.median(distances, axis=1), 0.1 * distances.mean(axis=1))
-    excess = (distances * inverse(distances.mean(axis=1))[:, None]).var(axis=1) * freedom / 2 - 1
-    heavy = excess > np.maximum(_CLEAR * np.sqrt((2 + 12 / freedom) / length), 0.1)
-    ceiling = np.where(clip_outliers, gammainccinv(freedom / 2, 1e-4) / (freedom / 2), np.inf)
-    return np.where(typical > 0, np.where(heavy, np.minimum(4 / freedom + 0.2, 0.8), ceiling), np.inf) * np.where(
-        typical > 0, typical, 1
-    )
+    scaling = _signal_scaling(energy, scores, dimension)
+    typical = _typical(energy + energies(scores @ scaling))
+    half_freedom = beta * (dimension + scores.any(axis=1).sum(axis=1)) / 2
+    ceiling = gammainccinv(half_freedom, 1e-4) / half_freedom
+    floor = np.where(heavy, np.minimum(2 / half_freedom + 0.2, 0.8), np.where(glitches, ceiling, np.inf))
+    return Weighting(scaling, floor * typical, np.maximum(floor, _LOUD) * typical, smear)
 
 
-def learn(
-    sample: Array, mean: Array, view: NoiseView, centred: bool, clip_outliers: Array
-) -> tuple[Conditioner, Array]:
-    """The conditioner for these frames, and the share of its rows that then count as independent."""
+def _try_taps(rows: Array, mean: Array, view: NoiseView, taps: Array, coloured: Array, glitches: Array) -> Conditioner:
     dimension = view.dimension
-    noise, scores = view.split(sample - mean[:, None, None])
-    taps = whitening_taps(noise, dimension, centred)
-    scores = filtered(scores.reshape(*noise.shape[:3], scores.shape[-1]), taps)
-    noise = filtered(noise, taps)
-    scores = scores.reshape(len(noise), noise.shape[1] * noise.shape[2], scores.shape[-1])
-    power, axes = np.linalg.eigh(adjoint(scores) @ scores)
-    present = power > 1e-12 * power[:, -1:]
-    conditioner = Conditioner(view, mean, taps, axes * np.sqrt(inverse(power * present))[:, None], np.zeros(0))
-    distances = conditioner.distances(noise, scores)
-    freedom = dimension * (2.0 if np.iscomplexobj(sample) else 1.0)
-    conditioner = conditioner._replace(floor=_weight_floor(distances, freedom, clip_outliers))
-    changed = conditioner.is_filtered | conditioner.is_weighted
+    noise, scores = view.split(filtered(rows, taps))
+    energy = energies(noise).reshape(len(noise), -1)
+    weighting = _weighting(energy, scores, dimension, np.count_nonzero(taps, axis=1), glitches)
+    conditioner = Conditioner(view, mean, taps, weighting, coloured, np.ones(len(rows)))
+    changed = coloured | conditioner.is_weighted
     if not changed.any():
-        return conditioner, np.ones(len(sample))
-    noise *= np.sqrt(conditioner.weights(distances)).reshape(*noise.shape[:3], 1)
-    return conditioner, np.where(changed, effective_share(noise, dimension), 1)
+        return conditioner
+    if weighting:
+        noise *= np.sqrt(weighting.weights(energy, scores)).reshape(*noise.shape[:3], 1)
+    lags = np.where(coloured, _LAGS[1], _LAGS[0])
+    return conditioner._replace(share=np.where(changed, effective_share(noise, dimension, lags), 1))
+
+
+def learn(rows: Array, mean: Array, view: NoiseView, taps: Array, glitches: Array) -> Conditioner:
+    """The conditioner for frames of which `rows` is a sample less its `mean`.
+
+    No filter can whiten noise that is oversampled, and one that tries raises peaks at the band's edge. So the taps are
+    kept only if they add independent snapshots.
+    """
+    coloured = np.count_nonzero(taps, axis=1) > 1
+    conditioner = _try_taps(rows, mean, view, taps, coloured, glitches)
+    doubtful = coloured & (conditioner.share < _WELL_WHITENED)
+    if not doubtful.any():
+        return conditioner
+    unfiltered = _try_taps(rows, mean, view, taps[:, :1], coloured, glitches)
+    useless = doubtful & (conditioner.share < _WORTH_A_FILTER * unfiltered.share)
+    if (useless == coloured).all():
+        return unfiltered
+    if useless.any():
+        return _try_taps(
+            rows, mean, view, np.where(useless[:, None], np.eye(1, taps.shape[1]), taps), coloured, glitches
+        )
+    return conditioner

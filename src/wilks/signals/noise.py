@@ -93,9 +93,8 @@ def at(table: Array, orders: Array) -> Array:
     return table[np.arange(len(table)), orders]
 
 
-def fit_equal(problem: Problem) -> NoiseFit:
+def fit_equal(problem: Problem, log_noise: Array) -> NoiseFit:
     """Test in sequence. Given ample snapshots, also look further: many equal signals hide the first of them."""
-    log_noise = np.zeros(problem.channels.dead.shape)
     whitened, _, log_determinant = whiten(problem.covariance, problem.channels, log_noise)
     values, dimension = whitened.eigenvalues(), problem.channels.dimension
     orders = np.arange(values.shape[1] - 1)
@@ -199,7 +198,7 @@ def _fit_unequal(problem: Problem, most: Array) -> NoiseFit:
 
 def fit_noise(problem: Problem) -> NoiseFit:
     """The better of the two models for each frame. Its `occam` is zero where that is the model of equal noise."""
-    best = fit_equal(problem)
+    best = fit_equal(problem, np.zeros(problem.channels.dead.shape))
     # With more signals than Ledermann's bound, unequal variances would fit any covariance.
     dimension = problem.channels.dimension
     identifiable = dimension - (np.sqrt(dimension) if problem.beta == 2 else (np.sqrt(8 * dimension + 1) - 1) / 2)

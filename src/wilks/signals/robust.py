@@ -6,9 +6,9 @@ import numpy as np
 
 from wilks.data.recordings.frames import Frames
 from wilks.numerics.types import Array
-from wilks.signals.channels import Channels, inspect
+from wilks.signals.channels import Channels, inspect, numerical_rank
 from wilks.signals.coherent import Averaging
-from wilks.signals.conditioning import Conditioner, NoiseView, lag_one_correlation, learn
+from wilks.signals.conditioning import Conditioner, NoiseView, lag_one_correlation, learn, whitening_taps
 from wilks.signals.criteria import Spectra
 from wilks.signals.dominant import above_chance, dominant_count, stands_clear
 from wilks.signals.moments import Covariance, Moments, energies, inverse, moments_of, outer_sum, squared
@@ -31,6 +31,7 @@ class Verdict(NamedTuple):
     referenced: Array
     n_nulls: Array
     noiseless: Array
+    coloured: Array
     filtered: Array
     weighted: Array
     effective_share: Array
@@ -45,72 +46,76 @@ def _view(covariance: Covariance, channels: Channels, log_noise: Array, count: A
     return NoiseView(gains, np.concatenate([nulls, signals], axis=2))
 
 
-def _first_view(sample: Array, moments: Moments, problem: Problem) -> NoiseView:
-    """A generous guess at the signals, from rows of unit length so that no outlier passes for one."""
-    rows = sample.reshape(len(sample), -1, sample.shape[-1]) - moments.mean[:, None]
-    live = problem.channels.live
-    scale = np.where(live, moments.covariance.variances(), 1)
-    rows *= np.sqrt(inverse(np.matvec(squared(rows), live / scale)))[..., None]
-    is_root = rows.shape[1] < rows.shape[2]
-    signs = Covariance(rows if is_root else outer_sum(rows), is_root)
-    scale = np.where(live & (signs.variances() > 0), signs.variances(), scale)
-    # Channels are evened out only where they differ grossly: it would magnify a strong source's uneven loadings.
-    log_noise = np.log(scale) * live
-    guess = problem._replace(covariance=signs.scaled(scale**-0.5), n=np.minimum(problem.n, rows.shape[1]))
-    gains = scale**-0.5
-    guess = guess._replace(channels=problem.channels._replace(nulls=problem.channels.nulls / gains[..., None]))
-    most = np.minimum(problem.channels.dimension // 2, rows.shape[1] // 8)
-    return _view(signs, problem.channels, log_noise, np.minimum(fit_equal(guess).order, most))
+def _covariance_of(rows: Array) -> Covariance:
+    rows = rows.reshape(len(rows), -1, rows.shape[-1])
+    return Covariance(rows, is_root=True) if rows.shape[1] < rows.shape[2] else Covariance(outer_sum(rows))
+
+
+def _first_guess(rows: Array, moments: Moments, problem: Problem) -> tuple[NoiseView, Array]:
+    """A generous guess at the signals, from rows of unit length so that no outlier passes for one; and a filter."""
+    channels, length = problem.channels, rows.shape[1] * rows.shape[2]
+    scale = np.where(channels.live, moments.covariance.variances(), 1)
+    unit_rows = rows * np.sqrt(inverse(np.matvec(squared(rows), (channels.live / scale)[:, None])))[..., None]
+    signs = _covariance_of(unit_rows)
+    scale = np.where(channels.live & (signs.variances() > 0), signs.variances(), scale)
+    log_noise = np.log(scale) * channels.live
+    guess = problem._replace(covariance=signs, n=np.minimum(problem.n, length))
+    left = np.maximum(np.minimum(channels.dimension // 2, 600 // length), 2)
+    count = np.clip(np.minimum(channels.dimension - left, length // 6), 0, fit_equal(guess, log_noise).order)
+    view = _view(signs, channels, log_noise, count)
+    taps = whitening_taps(view.split(rows)[0], view.dimension, moments.centred)
+    if taps.shape[1] == 1 or not count.any():
+        return view, taps
+    # Coloured noise passes for signals, whose removal then hides the colour. So each half finds the other's signals.
+    halves = [np.s_[:, :, : rows.shape[2] // 2], np.s_[:, :, rows.shape[2] // 2 :]]
+    views = (_view(_covariance_of(unit_rows[half]), channels, log_noise, count) for half in halves[::-1])
+    noise = np.concatenate([other.split(rows[half])[0] for other, half in zip(views, halves, strict=True)], axis=2)
+    return view, whitening_taps(noise, view.dimension, moments.centred)
 
 
 class _Attempt(NamedTuple):
     problem: Problem
     fit: NoiseFit
     conditioner: Conditioner | None
-    share: Array
-
-    @property
-    def is_changed(self) -> bool:
-        return self.conditioner is not None and bool(
-            (self.conditioner.is_filtered | self.conditioner.is_weighted).any()
-        )
 
 
-def _mend(frames: Frames, moments: Moments, problem: Problem, sample: Array) -> _Attempt:
+def _mend(frames: Frames, moments: Moments, problem: Problem, rows: Array) -> _Attempt:
     """Learn from a guess at the noise, count, and learn again from the noise that the count leaves."""
-    is_partial = sample.shape[1] > 1
+    is_partial = rows.shape[1] > 1
 
-    def attempt(source: Frames, view: NoiseView, clip: Array) -> _Attempt:
-        conditioner, share = learn(sample, moments.mean, view, moments.centred, clip)
+    def attempt(view: NoiseView, taps: Array, glitches: Array) -> _Attempt:
+        conditioner = learn(rows, moments.mean, view, taps, glitches)
         mended = problem
-        if (conditioner.is_filtered | conditioner.is_weighted).any():
-            rows = (source.shape[1] - conditioner.taps.shape[1] + 1) * share - moments.centred
-            covariance = _normalised(moments_of(source, moments.centred, conditioner.prepare).covariance)
-            mended = problem._replace(covariance=covariance, n=np.maximum(rows, 2))
-        return _Attempt(mended, fit_noise(mended), conditioner, share)
+        if (conditioner.is_coloured | conditioner.is_weighted).any():
+            n = conditioner.snapshots(frames.shape[1], problem.channels.dimension - view.dimension) - moments.centred
+            covariance = _normalised(moments_of(frames, moments.centred, conditioner.prepare).covariance)
+            mended = problem._replace(covariance=covariance, n=np.maximum(n, 2))
+        return _Attempt(mended, fit_noise(mended), conditioner)
 
-    def view_after(found: _Attempt) -> NoiseView:
-        count = np.minimum(found.fit.order, np.maximum(problem.channels.dimension - 2, 0))
-        return _view(found.problem.covariance, problem.channels, found.fit.log_noise, count)
+    def again(view: NoiseView, glitches: Array) -> _Attempt:
+        return attempt(view, whitening_taps(view.split(rows)[0], view.dimension, moments.centred), glitches)
 
-    never = np.zeros(len(sample), bool)
-    first = attempt(frames, _first_view(sample, moments, problem), never)
-    if first.is_changed:
-        return attempt(frames, view_after(first), never | is_partial)
+    never = np.zeros(len(rows), bool)
+    first = attempt(*_first_guess(rows, moments, problem), never)
+    if first.problem is not problem:
+        count = np.minimum(first.fit.order, np.maximum(problem.channels.dimension - 2, 0))
+        return again(_view(first.problem.covariance, problem.channels, first.fit.log_noise, count), never | is_partial)
     if not is_partial:
         return first
     # A glitch outside the sample would pass for a signal that the sample lacks.
-    rows = sample.reshape(len(sample), -1, sample.shape[-1]) - moments.mean[:, None]
-    seen = _seen_in_sample(rows, first)
-    return (
-        first
-        if (seen == first.fit.order).all()
-        else attempt(
-            frames,
-            _view(Covariance(outer_sum(rows)), problem.channels, first.fit.log_noise, seen),
-            seen < first.fit.order,
-        )
-    )
+    seen = _seen_in_sample(rows.reshape(len(rows), -1, rows.shape[-1]), first)
+    if (seen == first.fit.order).all():
+        return first
+    return again(_view(_covariance_of(rows), problem.channels, first.fit.log_noise, seen), seen < first.fit.order)
+
+
+def _is_slow(rows: Array, covariance: Covariance, rank: Array) -> Array:
+    """Whether the weaker directions of a recording change slowly, so that oversampling may be what limits its rank."""
+    values, vectors = covariance.eigenpairs(int(rank.max()))
+    orders = np.arange(vectors.shape[2])
+    weaker = (orders < rank[:, None]) & (2 * orders >= rank[:, None] - 1)
+    scaling = vectors.conj() * np.sqrt(inverse(values[:, orders] * weaker))[:, None]
+    return lag_one_correlation(rows @ scaling[:, None]) > 0.3
 
 
 def _seen_in_sample(rows: Array, found: _Attempt) -> Array:
@@ -140,7 +145,7 @@ def _normalised(covariance: Covariance) -> Covariance:
 def _without_floor(order: Array, values: Array, dimension: Array, n: Array, beta: int) -> tuple[Array, Array]:
     """Where many signals trail off with no gap, the noise model is wrong: Onatski's rule asks less of it."""
     rank = np.minimum(dimension, n.astype(int))
-    many = (order >= np.maximum(4, rank / 4)) & (rank >= 2 * FEWEST_FOR_ONATSKI)
+    many = (order >= np.maximum(4, np.minimum(dimension / 4, np.maximum(n / 3, 10)))) & (rank >= 2 * FEWEST_FOR_ONATSKI)
     no_floor = many & ~stands_clear(np.minimum(order, values.shape[1] - 1), values, dimension, n)
     count = order.copy()
     for size in np.unique(rank[no_floor]):
@@ -154,18 +159,21 @@ def count_robustly(
 ) -> Verdict:
     """Count each frame's signals. Without `frames` there is only a covariance, so time cannot be looked at."""
     size = len(values)
-    sample = frames.sample() if frames and moments.n >= _FEWEST_TO_CONDITION else None
-    is_slow = sample is not None and lag_one_correlation(sample - moments.mean[:, None, None]) > 0.5
-    sure_rows = np.where(is_slow, moments.n / _MOST_OVERSAMPLING, 0.6 * moments.n)
+    rows = frames.sample() - moments.mean[:, None, None] if frames and moments.n >= _FEWEST_TO_CONDITION else None
+    sure_rows, rank = np.full(size, 0.6 * moments.n), numerical_rank(values)
+    doubtful = (rank < np.minimum(sure_rows, moments.covariance.channels)) & (_MOST_OVERSAMPLING * rank >= moments.n)
+    if rows is not None and doubtful.any():
+        sure_rows[doubtful & _is_slow(rows, moments.covariance, rank)] = moments.n / _MOST_OVERSAMPLING
     channels = inspect(moments.covariance, values, moments.n, sure_rows)
     # Each of the two noise models may raise a false alarm.
     problem = Problem(
         _normalised(moments.covariance), channels, np.full(size, float(moments.n)), moments.beta, alpha / 2
     )
-    if frames and sample is not None:
-        problem, fit, conditioner, share = _mend(frames, moments, problem, sample)
+    if frames and rows is not None:
+        problem, fit, conditioner = _mend(frames, moments, problem, rows)
     else:
-        fit, conditioner, share = fit_noise(problem), None, np.ones(size)
+        fit, conditioner = fit_noise(problem), None
+    share = conditioner.share if conditioner else np.ones(size)
     if averaging.is_used:
         covariance, n = (
             averaging.of(moments._replace(covariance=problem.covariance)),
@@ -191,6 +199,7 @@ def count_robustly(
         channels.referenced,
         channels.n_nulls,
         noiseless,
+        noisy & (conditioner.is_coloured if conditioner else False),
         noisy & (conditioner.is_filtered if conditioner else False),
         noisy & (conditioner.is_weighted if conditioner else False),
         share,
@@ -221,6 +230,7 @@ def judge_values(
         never,
         nulls,
         noiseless,
+        never,
         never,
         never,
         np.ones(size),

@@ -48,7 +48,13 @@ def _noise_findings(verdict: Verdict) -> Iterator[Finding]:
     )
     share = _typical(verdict.effective_share, verdict.filtered)
     left = f" Its snapshots are then worth {share:.0%} of as many independent ones." * (share < 0.85)
-    yield verdict.filtered, f"The noise is coloured in time, or oversampled. One filter whitened all channels.{left}"
+    yield verdict.filtered, f"The noise is coloured in time. One filter whitened all channels.{left}"
+    unfiltered = verdict.coloured & ~verdict.filtered
+    yield (
+        unfiltered,
+        "The noise is oversampled, or coloured in time in a way that no filter mends. Its snapshots were counted as "
+        f"{_typical(verdict.effective_share, unfiltered):.0%} of as many independent ones.",
+    )
     yield verdict.weighted, "The noise has heavy tails or glitches. Snapshots with loud noise were given less weight."
     yield (
         verdict.no_floor,

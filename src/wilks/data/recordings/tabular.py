@@ -192,6 +192,8 @@ def open_table(path: Any, columns: Sequence[str] | None, sheet: Any, cleanup: Ex
     with reading(path):
         if table.is_large(len(names)):
             return _spooled(
-                (batch.to_pandas(ignore_metadata=True) for batch in table.batches(names, names)), columns, cleanup
+                (batch.to_pandas(ignore_metadata=True) for batch in table.batches(names, names).read()),
+                columns,
+                cleanup,
             )
         return from_table(table.whole(names, names).to_pandas(ignore_metadata=True), columns)
