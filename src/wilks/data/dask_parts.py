@@ -19,6 +19,7 @@ class DaskParts(Parts):
 
     partitions: list[Any]
     steps: tuple[Callable[[Any], Any], ...] = ()
+    is_remote = True
 
     def map(self, function: Callable[[Any], Any]) -> "DaskParts":
         return replace(self, steps=(*self.steps, function))

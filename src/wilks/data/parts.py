@@ -12,6 +12,8 @@ Merge = Callable[[Any, Any], Any]
 class Parts(ABC):
     """A sequence of parts."""
 
+    is_remote = False
+
     @abstractmethod
     def map(self, function: Callable[[Any], Any]) -> "Parts":
         """The same parts, each transformed."""

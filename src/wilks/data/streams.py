@@ -29,7 +29,7 @@ class StreamedRows(Rows):
     """Rows in parts, each a `Block`, or None if it has no rows."""
 
     def __init__(self, parts: Parts, shape: tuple[int, int]) -> None:
-        self.parts, self.shape = parts, shape
+        self.parts, self.shape, self.is_remote = parts, shape, parts.is_remote
 
     def reduce(self, function: Callable[[Block], Any], merge: Merge = add) -> Any:
         n_rows, total = self.parts.reduce(partial(_reduce_part, function, merge), partial(_merge_parts, merge))
@@ -38,18 +38,19 @@ class StreamedRows(Rows):
         return total
 
     def map(self, function: Callable[[Block], Block]) -> "StreamedRows":
-        n_columns = function(self._first_rows).x.shape[1]
-        mapped = StreamedRows(self.parts.map(partial(_map_part, function)), (self.shape[0], n_columns))
-        mapped._first_rows = function(self._first_rows)
+        empty = function(self._empty)
+        mapped = StreamedRows(self.parts.map(partial(_map_part, function)), (self.shape[0], empty.x.shape[1]))
+        mapped._empty = empty
         return mapped
 
     @cached_property
-    def _first_rows(self) -> Block:
-        return self.parts.first(lambda block: block and block.take(np.arange(min(block.x.shape[0], 2))))
+    def _empty(self) -> Block:
+        """A block with no rows, which shows the form of the others."""
+        return self.parts.first(lambda block: block and block.take(np.arange(0)))
 
     def sample(self, size: int) -> MemoryRows:
         """See `Rows.sample`. It is cut to what takes little memory."""
-        x = self._first_rows.x
+        x = self._empty.x
         width = x.dense.shape[1] + 2 * len(x.strands) if isinstance(x, CodedDesign) else x.shape[1]
         share = min(size, _MOST_SAMPLE_CELLS // (width + 2), self.shape[0]) / self.shape[0]
         blocks = self.parts.reduce(partial(_sample_part, share))

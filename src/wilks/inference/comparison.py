@@ -150,6 +150,12 @@ def compare_all(
     nulls = minimise_near(model, full, [hypothesis.small for hypothesis in hypotheses], guesses)
     spaces = {_key(hypothesis.big): hypothesis.big for hypothesis in hypotheses if hypothesis.big is not None}
     bigs = dict(zip(spaces, minimise_near(model, full, list(spaces.values())), strict=True))
+    if model.is_streamed and hypotheses:
+        fits = list(nulls)
+        points = [fit.theta for fit in (full, *fits, *bigs.values()) if fit.is_regular]
+        if points and (estimate.uses_sandwich or not model.is_quadratic):
+            model.prefetch(points, scores=estimate.uses_sandwich)
+        nulls = iter(fits)
     for hypothesis, null in zip(hypotheses, nulls, strict=True):
         yield Comparison(estimate, hypothesis, null, full if hypothesis.big is None else bigs[_key(hypothesis.big)])
 

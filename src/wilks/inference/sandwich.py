@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from wilks.models.base import Model, Units
+from wilks.numerics.blocks import SumsByKey
 from wilks.numerics.design import indicator
 from wilks.numerics.limits import MAX_CLUSTER_LEVERAGE_CELLS, check_limit
 from wilks.numerics.linalg import symmetric_root
@@ -70,4 +71,4 @@ def _cluster_grams(root: Array, units: Units) -> list[tuple[Array, Array]]:
     present, local = np.unique(units.cluster, return_inverse=True)
     summing, whitened = indicator(local, len(present), units.copies), units.z @ root
     lines = (summing @ np.einsum("im,imd->id", units.z[..., line], whitened) for line in range(len(root)))
-    return [(present, np.stack(list(lines), axis=1))]
+    return SumsByKey([(present, np.stack(list(lines), axis=1))])

@@ -139,6 +139,14 @@ class Model(ABC):
         """The same model on a small share of the rows, if there are enough to make that worthwhile."""
         return None
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether each pass reads the data anew."""
+        return False
+
+    def prefetch(self, points: list[Array], *, scores: bool) -> None:  # noqa: B027
+        """Find in one pass what tests will ask for at these points: the loss, the information and perhaps scores."""
+
     def softened(self, amount: float) -> "Model":
         """The model with a logarithmic barrier of this weight on the edge of its domain."""
         return self

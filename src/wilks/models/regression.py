@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wilks.models.base import Model, Total, Units
-from wilks.numerics.blocks import Block, MemoryRows, Rows, add
+from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, rebase, rebased
 from wilks.numerics.design import BLOCK_CELLS, slices
 from wilks.numerics.linalg import descent_step, diagonal, safe_inverse_root
 from wilks.numerics.types import Array
 
 _FEWEST_TO_SUBSAMPLE = 12_000
+_MOST_PREFETCHED_CELLS = 1 << 23
 _BATCH_CELLS = 100_000  # Responses in a batch whose working arrays stay in cache.
 
 
@@ -66,6 +67,7 @@ class RegressionModel(Model):
 
     def __init__(self, rows: Rows, n: float, n_clusters: int) -> None:
         self.rows, self.n, self.n_clusters = rows, n, n_clusters
+        self._prefetched: dict[tuple[Any, ...], Any] = {}
 
     @abstractmethod
     def _working_response(self, block: Block) -> tuple[Array | None, Array]:
@@ -84,6 +86,7 @@ class RegressionModel(Model):
         n_rows, width = self.rows.shape
         size = max(n_rows // 16, 15 * width, 3000)
         self._sample_size = min(size, 1 << 18) if n_rows > max(_FEWEST_TO_SUBSAMPLE, 3 * size) else 0
+        self._sample_size *= not self.rows.is_remote
         self._sample = self.rows.sample(self._sample_size) if self._sample_size and not self.is_quadratic else None
         gram, moments = self._sum(self._normal_equations, rows=self._sample)
         root = safe_inverse_root(gram)
@@ -97,7 +100,7 @@ class RegressionModel(Model):
             batch = np.atleast_2d(moments)
             start = descent_step(-batch, np.broadcast_to(gram, (len(batch), *gram.shape)))[0]
         self._first_gram, self._basis = gram, coordinates.matrix
-        self.batch_size = max(_BATCH_CELLS // (n_rows * self.pieces), 16)
+        self.batch_size = max(_BATCH_CELLS // (n_rows * self.pieces), 128 if self.is_streamed else 16)
         if n_rows > _FEWEST_TO_SUBSAMPLE or n_rows * width**2 > 1e7:
             self.hessian_cost = self.pieces * (self.rows.whole.x.gram_cost if self.rows.whole else 1.5)
         return coordinates, start.ravel()
@@ -115,8 +118,26 @@ class RegressionModel(Model):
     ) -> Total:
         """Merge `method(*arguments, block)` over the blocks."""
         if self.rows.whole is None:
+            key = (method.__name__, *(item.tobytes() for item in arguments if isinstance(item, np.ndarray)))
+            if key in self._prefetched:
+                return self._prefetched[key]
             method = getattr(self.detached(), method.__name__)
         return (rows or self.rows).reduce(partial(method, *arguments), merge)
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.rows.whole is None
+
+    def prefetch(self, points: list[Array], *, scores: bool) -> None:
+        names = ["_loss"] + ["_information"] * self.has_expected_information
+        calls = {name: [theta[None] for theta in points] for name in names}
+        if scores and len(points) * self.n_clusters * self.size <= _MOST_PREFETCHED_CELLS:
+            calls["_cluster_scores" if self.n_clusters else "_meat"] = points
+        keys = [(name, theta.tobytes()) for name, thetas in calls.items() for theta in thetas]
+        self._prefetched = dict(zip(keys, self._sum(self._each, calls), strict=True))
+
+    def _each(self, calls: dict[str, list[Array]], block: Block) -> tuple[Any, ...]:
+        return tuple(getattr(self, name)(theta, block) for name, thetas in calls.items() for theta in thetas)
 
     def detached(self) -> Self:
         """The model without its rows, so that its methods can travel to other machines."""
@@ -124,7 +145,7 @@ class RegressionModel(Model):
 
     def _with(self, **changes: Any) -> Self:
         changed = copy.copy(self)
-        vars(changed).update(changes)
+        vars(changed).update(changes, _prefetched={})
         return changed
 
     def subsample(self) -> Self | None:
@@ -148,7 +169,7 @@ class RegressionModel(Model):
         """The clusters in a block, and the sums of their scores, from the scores in each predictor."""
         assert block.cluster is not None
         present, local = np.unique(block.cluster, return_inverse=True)
-        return [(present, np.hstack([block.x.group_sums(part, local, len(present)) for part in scores]))]
+        return SumsByKey([(present, np.hstack([block.x.group_sums(part, local, len(present)) for part in scores]))])
 
     def _cluster_totals(self, parts: list[tuple[Array, Array]]) -> Array:
         totals = np.zeros((self.n_clusters, self.size))

@@ -40,11 +40,34 @@ def add(left: Any, right: Any) -> Any:
     return None if left is None else left + right
 
 
+class SumsByKey(list[tuple[Array, Array]]):
+    """Pairs of sorted keys and a line of sums for each. Adding joins pairs of like size, so few are ever held."""
+
+    def __add__(self, later: Any) -> Any:
+        pairs = SumsByKey(self)
+        for keys, sums in later:
+            while pairs and len(pairs[-1][0]) <= 2 * len(keys):
+                keys, sums = _joined(*pairs.pop(), keys, sums)
+            pairs.append((keys, sums))
+        return pairs
+
+
+def _joined(keys: Array, sums: Array, other_keys: Array, other_sums: Array) -> tuple[Array, Array]:
+    if np.array_equal(keys, other_keys):
+        return keys, sums + other_sums
+    every, places = np.unique(np.concatenate([keys, other_keys]), return_inverse=True)
+    total = np.zeros((len(every), *sums.shape[1:]))
+    total[places[: len(keys)]] = sums
+    total[places[len(keys) :]] += other_sums
+    return every, total
+
+
 class Rows(ABC):
     """The rows of a regression: in memory, in files, or on a cluster."""
 
     shape: tuple[int, int]
     whole: Block | None = None  # Set when all rows are in memory, which resampling needs.
+    is_remote = False  # Set when the rows are on other machines, which they should not leave.
 
     @abstractmethod
     def reduce(self, function: Callable[[Block], Total], merge: Callable[[Total, Total], Total] = add) -> Total:
