@@ -2,14 +2,17 @@
 
 import os
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import wilks
 from wilks import InputError
 from wilks.data import files, grids
 from wilks.data.formula import read_regression
+from wilks.numerics import progress
 
 
 def sorted_table(n=4000):
@@ -106,3 +109,43 @@ def test_a_file_that_has_changed_is_refused(tmp_path):
 def test_options_must_be_columns(path):
     with pytest.raises(InputError, match="name of one of its columns"):
         read_regression("y ~ x", path, {"offset": TABLE.x})
+
+
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "table.parquet"
+    TABLE.assign(b=TABLE.x + TABLE.site / 100 > 2, t=TABLE.y + TABLE.site + 1, stamp=1.7e9 + TABLE.site).to_parquet(
+        path
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x*g + z", {"family": "poisson", "cluster": "site"}),
+        ("y ~ x + g", {"family": "quasipoisson", "cluster": "site", "robust": "HC2"}),
+        ("y ~ x + z", {"family": "negative_binomial", "robust": "HC1"}),
+        ("b ~ x + g", {"family": "binomial", "link": "probit", "freq_weights": "w"}),
+        ("t ~ x + g", {"family": "gamma", "link": "log"}),
+        ("y ~ stamp + x + I(2*x)", {"family": "gaussian", "robust": "HC0"}),
+        ("C(w) ~ x + z", {"family": "multinomial", "cluster": "site", "reference": 1}),
+        ("y > 0 ~ x + g", {"family": "binomial"}),  # The last level separates.
+        ("cbind(y, w) ~ x", {"family": "binomial"}),
+    ],
+)
+def test_a_fit_in_parts_equals_the_fit_in_memory(parquet, formula, options):
+    ours, whole = wilks.glm(formula, parquet, **options), wilks.glm(formula, pd.read_parquet(parquet), **options)
+    assert ours.notes == whole.notes
+    for name in ("coef", "se", "loglik", "dispersion", "tic"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(whole, name), rtol=1e-6)
+    np.testing.assert_allclose(ours.residuals(), whole.residuals(), atol=1e-6)
+    pd.testing.assert_frame_equal(*(fit.anova(calibration="asymptotic") for fit in (ours, whole)), rtol=1e-5)
+
+
+def test_a_long_pass_shows_a_progress_bar_on_a_terminal(parquet, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    read_regression("y ~ x", parquet, {})
+    assert "Passing over the rows" in capsys.readouterr().err

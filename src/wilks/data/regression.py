@@ -13,6 +13,7 @@ from wilks.numerics.types import Array
 
 # The keywords that give one value a row. Each is a column's name, an array or None.
 ROW_OPTIONS = ("trials", "exposure", "offset", "var_weights", "freq_weights", "cluster")
+WEIGHTS = ("trials", "exposure", "var_weights", "freq_weights")  # Those at whose zero a row says nothing.
 
 
 class Term(NamedTuple):
@@ -113,7 +114,7 @@ def assemble(
     counted = np.ones(len(y), dtype=bool)
     for name, vector in vectors.items():
         require(np.isfinite(vector), name, vector, "finite", positions)
-        if name in ("trials", "exposure", "var_weights", "freq_weights"):
+        if name in WEIGHTS:
             require(vector >= 0, name, vector, "zero or more", positions)
             counted &= vector > 0
     for name in ("trials", "exposure"):

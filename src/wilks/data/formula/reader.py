@@ -32,13 +32,11 @@ from wilks.data.formula.survey import (
 from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.formula.transforms import LEARNERS, Basis
 from wilks.data.parts import Parts, Whole
-from wilks.data.regression import RegressionData, assemble, require
+from wilks.data.regression import WEIGHTS, RegressionData, assemble, require
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows
 from wilks.numerics.design import DenseDesign, Design
 from wilks.numerics.types import Array
-
-_WEIGHTS = ("trials", "exposure", "var_weights", "freq_weights")
 
 
 class _Evaluated(NamedTuple):
@@ -116,7 +114,7 @@ class _Model:
 
     def counted(self, frame: Frame) -> Frame:
         """Leave out the rows with no weight before anything is learnt, so that they add no level and move no knot."""
-        if not frame.n_rows or (len(self.response) < 2 and self.options.keys().isdisjoint(_WEIGHTS)):
+        if not frame.n_rows or (len(self.response) < 2 and self.options.keys().isdisjoint(WEIGHTS)):
             return frame
         response, vectors = self._outcome(frame)
         y = np.zeros(frame.n_rows) if isinstance(response, Labels) else numbers(response)

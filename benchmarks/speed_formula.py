@@ -1,0 +1,86 @@
+"""Fits from a formula and a table: factors, small data, files and the command line."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from glum import GeneralizedLinearRegressor
+from harness import Job
+
+import wilks
+
+ROWS = {"small": 5_000, "usual": 500_000, "large": 5_000_000}
+LEVELS = {"a": 3, "b": 5, "c": 10, "d": 15, "e": 25, "f": 40}
+SCRIPT = """
+import sys, pandas, statsmodels.api as sm, statsmodels.formula.api as smf
+print(smf.glm(sys.argv[2], pandas.read_csv(sys.argv[1]), family=sm.families.Poisson()).fit().summary())
+"""
+
+
+def counts_table(n, levels):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(size=n)})
+    predictor = 1 + 0.2 * table.x
+    for name, size in levels.items():
+        codes = rng.integers(size, size=n)
+        table[name] = pd.Categorical.from_codes(codes, [f"{name}{level:04}" for level in range(size)])
+        predictor += rng.normal(0, 0.15, size)[codes]
+    return table.assign(y=rng.poisson(np.exp(predictor)))
+
+
+def ours(formula, table):
+    fit = wilks.glm(formula, table, family="poisson")
+    return fit.deviance, fit.se
+
+
+def with_glum(formula, table):
+    model = GeneralizedLinearRegressor(
+        family="poisson", alpha=0, formula=formula, drop_first=True, gradient_tol=1e-8, robust=False
+    )
+    model.fit(table, store_covariance_matrix=True)
+    return model.family_instance.deviance(table.y.to_numpy(float), model.predict(table)), model.std_errors()
+
+
+def with_statsmodels(formula, table):
+    fit = smf.glm(formula, table, family=sm.families.Poisson()).fit()
+    return fit.deviance, fit.bse
+
+
+def same_deviance(first, second):
+    return np.isclose(first[0], second[0], rtol=1e-8)
+
+
+def fit_job(name, formula, table, peers, goal=2.0):
+    calls = {peer.__name__.removeprefix("with_"): partial(peer, formula, table) for peer in peers}
+    return Job(f"{name}, {len(table):,} rows", partial(ours, formula, table), calls, goal, same_deviance)
+
+
+def run(*arguments):
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def jobs(size):
+    n, factors = ROWS[size], "y ~ " + " + ".join(LEVELS)
+    table = counts_table(n, LEVELS)
+    yield fit_job("Poisson formula, 6 factors with 98 levels", factors, table, [with_glum], goal=3)
+    yield fit_job("The same, from text columns", factors, table.astype(dict.fromkeys(LEVELS, "str")), [with_glum])
+    yield fit_job("Poisson formula, interactions", "y ~ b*d + x*c", table, [with_glum])
+    wide = counts_table(n, {"g": min(n // 25, 2000)})
+    yield fit_job(f"Poisson formula, a factor with {wide.g.nunique():,} levels", "y ~ g + x + z", wide, [with_glum])
+    few = table[:200].astype(dict.fromkeys(LEVELS, "str"))
+    yield fit_job("Poisson formula, 2 factors", "y ~ a + b + x + z", few, [with_glum, with_statsmodels])
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        table.to_csv(path, index=False)
+        peers = {"pandas and glum": lambda: with_glum(factors, pd.read_csv(path))}
+        yield Job(f"Poisson formula from CSV, {n:,} rows", partial(ours, factors, path), peers, 2, same_deviance)
+        small, formula = Path(folder, "small.csv"), "y ~ a + b + x"
+        few.to_csv(small, index=False)
+        command = partial(run, "-m", "wilks", "test", small, formula, "--family", "poisson")
+        yield Job("wilks test, 200 rows", command, {"statsmodels script": partial(run, "-c", SCRIPT, small, formula)})
