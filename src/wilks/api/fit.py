@@ -48,7 +48,7 @@ class Fit(Result):
 
     @cached_property
     def _covariance(self) -> Array:
-        with reading(self._verify if self._estimate.uses_sandwich else None):
+        with reading(self._verify) if self._estimate.uses_sandwich else np.errstate(all="ignore"):
             return self._estimate.coefficient_covariance
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wilks.numerics.threads import single_blas_thread
 from wilks.numerics.types import Array
 
 
@@ -31,7 +32,7 @@ def series(values: Array, names: tuple[str, ...]) -> Any:
 @contextmanager
 def reading(verify: Callable[[], None] | None) -> Iterator[None]:
     """Make sure that the data are as they were. Inside, overflow is judged from the results and not warned of."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), single_blas_thread():
         if verify is not None:
             verify()
         yield

@@ -3,6 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from wilks.errors import InputError, check_choice
 from wilks.inference.estimate import Estimate
 from wilks.inference.sandwich import KINDS
 from wilks.models.catalogue import Specification
+from wilks.numerics.threads import single_blas_thread
 from wilks.solver.newton import Status
 from wilks.solver.optimum import minimise
 
@@ -129,6 +131,15 @@ def fit_rows(
 ) -> Fit:
     """Fit rows that have been read."""
     robust = check_inference(robust, information, data.n_clusters)
+    n_rows, width = data.rows.shape
+    # Idle BLAS threads spin, and take the cores from ours. Only very wide factorisations gain from them.
+    with single_blas_thread() if n_rows * width > 100_000 and width < 1500 else nullcontext():
+        return _fitted(specification, data, robust, information, rounding)
+
+
+def _fitted(
+    specification: Specification, data: RegressionData, robust: str | None, information: str, rounding: float
+) -> Fit:
     model, title, classes, notes = specification.build(data.rows, data.response, data.levels, data.n_clusters, rounding)
     if not model.coordinates.n_free:
         raise InputError("Every column is zero, so there is nothing to estimate.")

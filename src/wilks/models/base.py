@@ -61,6 +61,7 @@ class Model(ABC):
     concordance: Concordance | None = None
     is_convex = False
     is_quadratic = False
+    is_defined_everywhere = False  # Whether the loss is finite for all parameters within the bounds.
     is_likelihood = True  # If not, the information does not give the estimate's variance.
     has_expected_information = False  # Whether `information` differs from the observed one.
     has_boundary = False  # Whether the maximum may lie on the edge of the domain; see `softened`.

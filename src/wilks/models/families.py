@@ -175,6 +175,22 @@ class PowerVariance(Family):
         lower = self.power * mean ** (self.power - 2)
         return lower * mean, (self.power - 1) * lower
 
+    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
+        if self.link.name == "identity" and self.power == 0:
+            return eta - y, np.ones_like(eta) if second else None
+        if self.link.name != "log":
+            return super().derivatives(y, eta, second=second)
+        fitted = self.fisher(eta)
+        if self.power == 1:
+            return fitted - y, fitted
+        observed = y * np.exp((1 - self.power) * eta)
+        return fitted - observed, (2 - self.power) * fitted + (self.power - 1) * observed if second else None
+
+    def fisher(self, eta: Array) -> Array:
+        if self.link.name != "log":
+            return super().fisher(eta)
+        return np.ones_like(eta) if self.power == 2 else np.exp(eta if self.power == 1 else (2 - self.power) * eta)
+
     @property
     def concordance(self) -> Concordance | None:
         if self.link.name == "log" and 1 <= self.power <= 2:
@@ -222,12 +238,6 @@ class Poisson(PowerVariance):
 
     def half_deviance(self, y: Array, mean: Array) -> Array:
         return divergence(y, mean)
-
-    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
-        if not self.is_canonical:
-            return super().derivatives(y, eta, second=second)
-        mean = np.exp(eta)
-        return mean - y, mean
 
     def log_peak(self, y: Array, precision: Array) -> Array:
         return precision * log_poisson_peak(y)

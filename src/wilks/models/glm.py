@@ -32,6 +32,7 @@ class Glm(RegressionModel):
         self.estimates_dispersion = family.estimates_dispersion
         # An end of the support that a finite predictor reaches can hold the maximum.
         self._edges = [end for end in family.support if math.isfinite(end) and end not in family.link.tails]
+        self.is_defined_everywhere = not self._edges and not math.isnan(family.link.tails[0])
         self.has_boundary = family.includes_edges and bool(self._edges)
         self.can_recede = family.includes_edges and family.support[0] == 0 and 0 in family.link.tails
         self.coordinates, self._start = self._prepare(rounding)

@@ -91,14 +91,18 @@ class Probit(Link):
         return -eta
 
     def hazards(self, eta: Array) -> tuple[Array, Array]:
-        density = self.slope(eta, eta)
-        far = math.sqrt(2 / math.pi) / special.erfcx(np.abs(eta) * math.sqrt(0.5))
-        near = density / (1 - density / far)
+        density, size = self.slope(eta, eta), np.abs(eta)
+        tail = special.ndtr(-size)
+        near, far = density / (1 - tail), density / tail
+        remote = size > 30  # There the tail underflows.
+        if np.count_nonzero(remote):
+            far[remote] = math.sqrt(2 / math.pi) / special.erfcx(size[remote] * math.sqrt(0.5))
         positive = eta > 0
         return np.where(positive, near, far), np.where(positive, far, near)
 
     def log_probability(self, y: Array, eta: Array) -> Array:
-        return special.log_ndtr((2 * y - 1) * eta)
+        signed = (2 * y - 1) * eta
+        return special.log_ndtr(signed) if np.count_nonzero(signed < -30) else np.log(special.ndtr(signed))
 
 
 class Cloglog(Link):

@@ -97,7 +97,7 @@ class DenseDesign(Design):
         if weights is None:
             return x.T @ x
         rows, columns = self.shape
-        if weights.size == rows and rows * columns < 8192:
+        if weights.size == rows and rows * columns < 32_768:
             return (x.T * weights[..., None, :]) @ x
         if weights.ndim > 1:
             if weights.size >= 2 * rows * columns and rows * columns**2 <= 64 * BLOCK_CELLS:

@@ -43,6 +43,13 @@ class Solution(NamedTuple):
     status: Array
 
 
+class _Move(NamedTuple):
+    theta: Array
+    loss: Array | None
+    is_full: bool  # Whether no member's step was shortened.
+    stuck: Array | None = None
+
+
 def newton(
     model: Model, theta: Array, rule: Rule, space: Subspace | None = None, curvature: Array | None = None
 ) -> Solution:
@@ -52,35 +59,51 @@ def newton(
     """
     finished: list[tuple[Array, Solution]] = []
     active = np.arange(len(theta))
+    previous: Array | float = np.inf
     loss = model.loss(theta) if model.estimates_dispersion else None
-    previous = np.full(len(theta), np.inf)
-    for count in range(rule.most_steps):
-        if curvature is not None and model.hessian_cost > 1 and count < _QUASI_NEWTON_ROUNDS and not model.is_quadratic:
-            theta = quasi_newton(model, theta, space, curvature, rule.tolerance * model.loss_unit(loss))
-            loss = model.loss(theta) if model.estimates_dispersion else None
+    unit, was_full = model.loss_unit(loss), False
+    for count in range(1, rule.most_steps + 1):
+        if (
+            curvature is not None
+            and model.hessian_cost > 1
+            and not model.is_quadratic
+            and count <= _QUASI_NEWTON_ROUNDS
+        ):
+            theta, loss = quasi_newton(model, theta, space, curvature, rule.tolerance * unit), None
         gradient, curvature = model.derivatives(theta)
         step, decrement = newton_step(model, theta, gradient, curvature, space)
-        unit = model.loss_unit(loss)
-        going = decrement > rule.tolerance * unit
-        slow = decrement > rule.progress * previous
-        if np.count_nonzero(slow):
-            floor = _ROUNDING * np.vecdot(theta * theta, diagonal(curvature))
-            going &= ~(slow & (decrement < np.maximum(rule.pause * unit, floor)))
-        moved, after, stuck = theta, loss, None
-        if count + 1 < rule.most_steps and np.count_nonzero(going):
-            moved, after, stuck = _advance(model, theta, step, decrement, loss, going)
-            going = going if stuck is None else going & ~stuck
-        if np.count_nonzero(going) < len(going) or count + 1 == rule.most_steps:
-            status = _statuses(decrement, rule.tolerance * unit, going, stuck)
+        going, any_slow = _judge(rule, theta, curvature, decrement, previous, unit)
+        if model.estimates_dispersion and np.count_nonzero(going) < len(going):  # The unit has shrunk with the loss.
+            loss = model.loss(theta) if loss is None else loss
+            unit = model.loss_unit(loss)
+            going, any_slow = _judge(rule, theta, curvature, decrement, previous, unit)
+        move = _Move(theta, loss, False)
+        if count < rule.most_steps and np.count_nonzero(going):
+            move = _advance(model, theta, step, decrement, loss, going, trusting=was_full and not any_slow)
+            going = going if move.stuck is None else going & ~move.stuck
+        if np.count_nonzero(going) < len(going) or count == rule.most_steps:
+            status = _statuses(decrement, rule.tolerance * unit, going, move.stuck)
             ended = _ended(model, Solution(theta, gradient, curvature, step, loss, status))
-            if count + 1 == rule.most_steps or not np.count_nonzero(going):
+            if count == rule.most_steps or not np.count_nonzero(going):
                 return _gathered([*finished, (active, ended)])
             finished.append((active[~going], Solution._make(part[~going] for part in ended)))
-            active, moved, decrement, curvature = active[going], moved[going], decrement[going], curvature[going]
+            active, decrement, curvature = active[going], decrement[going], curvature[going]
             model, space = model.members(going), space and space.members(going)
-            after = None if after is None else after[going]
-        theta, loss, previous = moved, after, decrement
+            move = _Move(move.theta[going], None if move.loss is None else move.loss[going], move.is_full)
+            unit = unit[going] if isinstance(unit, np.ndarray) else unit
+        theta, loss, was_full, previous = move.theta, move.loss, move.is_full, decrement
     raise AssertionError("the last step always returns")
+
+
+def _judge(
+    rule: Rule, theta: Array, hessian: Array, decrement: Array, previous: Array | float, unit: Array | float
+) -> tuple[Array, bool]:
+    """Which members go on, and whether any has made slow progress."""
+    going, slow = decrement > rule.tolerance * unit, decrement > rule.progress * previous
+    if not np.count_nonzero(slow):
+        return going, False
+    rounding = _ROUNDING * np.vecdot(theta * theta, diagonal(hessian))
+    return going & ~(slow & (decrement < np.maximum(rule.pause * unit, rounding))), True
 
 
 def newton_step(
@@ -101,22 +124,21 @@ def newton_step(
 
 
 def _advance(
-    model: Model, theta: Array, step: Array, decrement: Array, loss: Array | None, going: Array
-) -> tuple[Array, Array | None, Array | None]:
-    """The next point, its loss if that is tracked, and the members that could not move."""
-    reach = None if model.is_quadratic else model.reach(theta, step)
-    if reach is None and not model.is_quadratic:
+    model: Model, theta: Array, step: Array, decrement: Array, loss: Array | None, going: Array, *, trusting: bool
+) -> _Move:
+    """Take each step, or as much of it as is safe. Once full steps converge quickly, they are taken on trust."""
+    if model.is_quadratic or (trusting and model.is_defined_everywhere and is_within_bounds(model, theta + step)):
+        return _Move(theta + step, None, True)
+    reach = model.reach(theta, step)
+    if reach is None:
         return _line_search(model, theta, step, decrement, model.loss(theta) if loss is None else loss, going)
     # The self-concordant step: it is sure to lower the loss, so the loss is not evaluated.
-    if reach is not None and np.count_nonzero(reach > 1):
-        step = step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None]
-    theta = theta + step
-    return theta, model.loss(theta) if model.estimates_dispersion else None, None
+    if not np.count_nonzero(reach > 1):
+        return _Move(theta + step, None, True)
+    return _Move(theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None], None, False)
 
 
-def _line_search(
-    model: Model, theta: Array, step: Array, decrement: Array, loss: Array, going: Array
-) -> tuple[Array, Array, Array]:
+def _line_search(model: Model, theta: Array, step: Array, decrement: Array, loss: Array, going: Array) -> _Move:
     """Shorten each step until the loss falls enough. A change too small to show in the loss need only be finite."""
     length = np.ones(len(theta))
     if model.bounds is not None:
@@ -125,7 +147,7 @@ def _line_search(
     slack = np.where(decrement < 1e-6 * model.loss_unit(loss), 1e-6 * model.loss_unit(loss), 1e-14 * np.abs(loss))
     theta, loss, searching = theta.copy(), loss.copy(), going.copy()
     for attempt in range(45):
-        trial = _within_bounds(model, theta[searching] + length[searching, None] * step[searching])
+        trial = _clipped(model, theta[searching] + length[searching, None] * step[searching])
         losses = model.members(searching).loss(trial)
         better = np.isfinite(losses) & (losses <= (loss + slack - 1e-4 * length * decrement)[searching])
         found = np.flatnonzero(searching)[better]
@@ -133,10 +155,14 @@ def _line_search(
         if not np.count_nonzero(searching):
             break
         length *= 0.5 if attempt < 10 else 0.1
-    return theta, loss, searching
+    return _Move(theta, loss, attempt == 0, searching)
 
 
-def _within_bounds(model: Model, theta: Array) -> Array:
+def is_within_bounds(model: Model, theta: Array) -> bool:
+    return model.bounds is None or bool(((theta >= model.bounds[0]) & (theta <= model.bounds[1])).all())
+
+
+def _clipped(model: Model, theta: Array) -> Array:
     return theta if model.bounds is None else theta.clip(*model.bounds)
 
 
@@ -152,7 +178,7 @@ def _ended(model: Model, solution: Solution) -> Solution:
     """Add the last step where it is sound: it costs nothing, and doubles the digits."""
     theta, gradient, hessian, step, loss, status = solution
     if not model.has_boundary:
-        theta = _within_bounds(model, np.where(status[:, None], theta, theta + step))
+        theta = _clipped(model, np.where(status[:, None], theta, theta + step))
     if loss is None:
         loss = np.full(len(theta), np.nan)
     else:

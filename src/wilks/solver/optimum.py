@@ -15,7 +15,7 @@ from wilks.numerics.linalg import is_orthogonal, safe_inverse_root
 from wilks.numerics.types import Array
 from wilks.solver.boundary import LIGHTEST_BARRIER, follow_barrier, walk_into
 from wilks.solver.existence import Recession, find_recession
-from wilks.solver.newton import Rule, Solution, Status, newton
+from wilks.solver.newton import Rule, Solution, Status, is_within_bounds, newton
 from wilks.solver.subspace import Subspace
 
 _STEPS_BEFORE_BARRIER = 25
@@ -68,8 +68,8 @@ class Optimum:
 
 
 def exact_rule(model: Model) -> Rule:
-    """Stop when the Hessian, and with it each standard error, is within about 1e-9 (on large data, 1e-8)."""
-    tolerance = min(model.n * (1e-16 if model.hessian_cost > 1 else 1e-18), 1e-10)
+    """Stop when the Hessian, and with it each standard error, is within about 1e-9 (on large data, 5e-8)."""
+    tolerance = min(model.n * (2e-15 if model.hessian_cost > 1 else 1e-18), 1e-10)
     return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER) if model.has_boundary else Rule(tolerance)
 
 
@@ -126,10 +126,6 @@ def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance
     return solution
 
 
-def is_within_bounds(model: Model, theta: Array) -> bool:
-    return model.bounds is None or bool(((theta >= model.bounds[0]) & (theta <= model.bounds[1])).all())
-
-
 def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
     """A rough fit to a subsample, and its Hessian scaled up to all the rows."""
     sample = model.subsample()
@@ -166,7 +162,7 @@ def _settle(model: Model, solution: Solution, space: Subspace | None, start: Arr
     if status == Status.CONVERGED:
         root = safe_inverse_root((solution.hessian if space is None else space.restrict(solution.hessian))[0])
         # The drift also bounds the Hessian's relative error, which a rare level can keep large.
-        if root is not None and model.drift(solution.theta, solution.step)[0] < 1e-6:
+        if root is not None and model.drift(solution.theta, solution.step)[0] < 2e-6:
             return _optimum(model, solution, root=root if space is None else None)
     if status == Status.INFEASIBLE and not model.has_boundary:
         return _optimum(model, solution)

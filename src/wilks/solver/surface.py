@@ -9,8 +9,8 @@ from wilks.models.base import Derivatives, Model
 from wilks.numerics.differences import jacobian
 from wilks.numerics.linalg import diagonal
 from wilks.numerics.types import Array
-from wilks.solver.newton import Rule, Status, newton
-from wilks.solver.optimum import Optimum, exact_rule, is_within_bounds
+from wilks.solver.newton import Rule, Status, is_within_bounds, newton
+from wilks.solver.optimum import Optimum, exact_rule
 from wilks.solver.subspace import Subspace
 
 
