@@ -1,5 +1,7 @@
 """The `wilks` command. Commands import the library when they run, so that `--help` stays quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -29,6 +31,9 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake is a short message on standard error, and exit status 2."""
+    if arguments is None:  # The process is ours. Searching the imported libraries for garbage is a seventh of a run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="wilks")
     except (InputError, OSError) as error:
