@@ -36,7 +36,7 @@ def counts_table(n, levels):
 
 def ours(formula, table):
     fit = wilks.glm(formula, table, family="poisson")
-    return fit.deviance, fit.se
+    return fit.coef, fit.se
 
 
 def with_glum(formula, table):
@@ -44,21 +44,21 @@ def with_glum(formula, table):
         family="poisson", alpha=0, formula=formula, drop_first=True, gradient_tol=1e-8, robust=False
     )
     model.fit(table, store_covariance_matrix=True)
-    return model.family_instance.deviance(table.y.to_numpy(float), model.predict(table)), model.std_errors()
+    return [model.intercept_, *model.coef_], model.std_errors()
 
 
 def with_statsmodels(formula, table):
     fit = smf.glm(formula, table, family=sm.families.Poisson()).fit()
-    return fit.deviance, fit.bse
+    return fit.params, fit.bse
 
 
-def same_deviance(first, second):
-    return np.isclose(first[0], second[0], rtol=1e-8)
+def same_estimates(first, second):
+    return np.allclose(np.sort(first[0]), np.sort(second[0]), atol=1e-5)  # Each orders the columns in its own way.
 
 
 def fit_job(name, formula, table, peers, goal=2.0):
     calls = {peer.__name__.removeprefix("with_"): partial(peer, formula, table) for peer in peers}
-    return Job(f"{name}, {len(table):,} rows", partial(ours, formula, table), calls, goal, same_deviance)
+    return Job(f"{name}, {len(table):,} rows", partial(ours, formula, table), calls, goal, same_estimates)
 
 
 def run(*arguments):
@@ -79,7 +79,7 @@ def jobs(size):
         path = Path(folder, "table.csv")
         table.to_csv(path, index=False)
         peers = {"pandas and glum": lambda: with_glum(factors, pd.read_csv(path))}
-        yield Job(f"Poisson formula from CSV, {n:,} rows", partial(ours, factors, path), peers, 2, same_deviance)
+        yield Job(f"Poisson formula from CSV, {n:,} rows", partial(ours, factors, path), peers, 2, same_estimates)
         small, formula = Path(folder, "small.csv"), "y ~ a + b + x"
         few.to_csv(small, index=False)
         command = partial(run, "-m", "wilks", "test", small, formula, "--family", "poisson")

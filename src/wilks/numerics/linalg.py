@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from wilks.numerics.bordered import bordered
 from wilks.numerics.types import Array
 
 MOST_INFLATION = 1e6  # Variance inflation at which the normal equations would keep only ten digits.
@@ -43,6 +44,8 @@ def safe_inverse_root(gram: Array) -> Array | None:
 
 def inverse(matrix: Array) -> Array:
     """The inverse of a positive definite matrix, and NaN for any other."""
+    if parts := bordered(matrix):
+        return parts.inverse()
     root = inverse_root(matrix)
     return np.full_like(matrix, np.nan) if root is None else root @ root.T
 
@@ -51,7 +54,9 @@ def descent_step(gradient: Array, hessian: Array, *, convex: bool = True) -> tup
     """Newton's step and the squared decrement, for a batch. Where the curvature is not positive, it still descends."""
     if not gradient.shape[1]:
         return gradient, np.zeros(len(gradient))
-    if len(gradient) == 1:
+    if len(gradient) == 1 and (parts := bordered(hessian[0])):
+        solution, failed = parts.solve(gradient), False
+    elif len(gradient) == 1:
         _, solution, failed = lapack.dposv(hessian[0], gradient[0])
         solution = solution[None]
     else:
