@@ -10,6 +10,7 @@ from wilks.signals.moments import Covariance, energies, inverse
 _ZERO = 1e-14  # Of the sum of the eigenvalues: the rounding of the covariance, and of float32 samples.
 _CLIFF = 1e-7  # Of the next eigenvalue: rounding that a large offset or a short decimal has magnified.
 _COPY = 1e-6
+_MOSTLY = 0.3
 _FAR_BELOW_NOISE = 0.15
 _FEWEST_FOR_NEAR_NULLS = 5
 
@@ -18,8 +19,13 @@ def numerical_rank(values: Array) -> Array:
     """How many eigenvalues of each frame are more than rounding."""
     rank = (values > _ZERO * values.sum(axis=1, keepdims=True)).sum(axis=1)
     above = np.arange(1, values.shape[1])
-    cliff = (values[:, 1:] < _CLIFF * values[:, :-1]) & (2 * above > values.shape[1])
+    cliff = (values[:, 1:] < _CLIFF * values[:, :-1]) & (above >= 0.75 * values.shape[1])
     return np.minimum(rank, np.where(cliff, above, values.shape[1]).min(axis=1, initial=values.shape[1]))
+
+
+def is_all_signal(order: Array, dimension: Array, unexplained: Array) -> Array:
+    """Where directions are empty for no known reason and the others have no floor, the empty ones are the floor."""
+    return (unexplained > 0) & (2 * order >= dimension)
 
 
 def _pair_distances(correlation: Covariance) -> Array:
@@ -34,7 +40,9 @@ class Channels(NamedTuple):
     copied: Array
     nulls: Array  # Directions with no variance, as columns; a frame that has fewer is padded with zeros.
     referenced: Array  # The first null is the average of the channels.
-    noiseless_rank: Array  # Zero unless so few directions have any variance that there is no noise at all.
+    unexplained: Array  # How many directions have no variance, for no dead channel, duplicate or average reference.
+    rank: Array
+    noiseless: Array  # So few directions have any variance that there is no noise at all.
     correlation_values: Array
 
     @property
@@ -93,6 +101,27 @@ def _null_directions(correlation: Covariance, live: Array, wanted: Array) -> Arr
     return np.linalg.eigh(lifted)[1][:, :, : wanted.max()] * (np.arange(wanted.max()) < wanted[:, None, None])
 
 
+def _derived(nulls: Array) -> tuple[Array, Array]:
+    """Channels that are made of others, as by interpolation: each null direction that lies mostly along one channel.
+
+    Also gives the directions that remain, which are spread over many channels, as a reference's are.
+    """
+    derived, frames = np.zeros(nulls.shape[:2], bool), np.arange(len(nulls))
+    basis = np.linalg.qr(nulls)[0] * nulls.any(axis=1, keepdims=True)
+    later_first = 1 + 1e-6 * np.arange(nulls.shape[1]) / nulls.shape[1]
+    for _ in range(nulls.shape[2]):
+        channel = (energies(basis) * later_first).argmax(axis=1)
+        row = basis[frames, channel]
+        is_derived = energies(row) > _MOSTLY
+        if not is_derived.any():
+            break
+        derived[frames, channel] |= is_derived
+        along = row * (is_derived * np.sqrt(inverse(energies(row))))[:, None]
+        basis = basis - np.matvec(basis, along.conj())[..., None] * along[:, None]
+    left, weights, _ = np.linalg.svd(basis, full_matrices=False)
+    return derived, (left * (weights > 0.5)[:, None] * ~derived[..., None])[..., : (weights > 0.5).sum(axis=1).max()]
+
+
 def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | float) -> Channels:
     """Find what carries nothing. A rank below `sure_rows` cannot be due to oversampling or to a short recording."""
     variances = covariance.variances()
@@ -114,6 +143,11 @@ def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | 
     nulls = (live * referenced[:, None]).astype(covariance.array.dtype)[..., None][..., : int(referenced.any())]
     if (other := missing > referenced).any():
         found = _null_directions(correlation, live, missing * other) * inverse(np.sqrt(variances))[..., None]
+        derived, found = _derived(found)
+        found = np.pad(found, ((0, 0), (0, 0), (0, max(nulls.shape[2] - found.shape[2], 0))))
         found[~other, :, : nulls.shape[2]] = nulls[~other]
-        nulls = found
-    return Channels(dead, copied & ~noiseless[:, None], nulls, referenced, rank * noiseless, correlation_values)
+        nulls, copied = found, copied | derived
+    unexplained = np.maximum(missing - referenced, 0)
+    return Channels(
+        dead, copied & ~noiseless[:, None], nulls, referenced, unexplained, rank, noiseless, correlation_values
+    )

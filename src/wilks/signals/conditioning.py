@@ -110,19 +110,28 @@ def effective_share(noise: Array, dimension: Array, lags: Array) -> Array:
     return np.clip(power.sum(axis=(1, 2)) ** 2 * inverse(variance) / (stretches * length), 1 / length, 1)
 
 
+def leverage_of(scores: Array) -> Array:
+    """The matrix that takes a row's coordinates along the signals to a vector whose energy is its leverage."""
+    power, axes = np.linalg.eigh(adjoint(scores) @ scores)
+    return axes * np.sqrt(inverse(power * (power > 1e-12 * power[:, -1:])))[:, None]
+
+
+def unfitted(noise_energy: Array, scores: Array, leverage: Array) -> Array:
+    """Each row's noise energy, with the part put back that fitting the signals took from it."""
+    return noise_energy / np.maximum(1 - energies(scores @ leverage), 0.1)
+
+
 class Weighting(NamedTuple):
     """Tyler's weights, by a row's distance: its noise energy, plus its signals each scaled to the noise's level."""
 
     scaling: Array  # Takes a row's removed coordinates to that level.
+    leverage: Array  # Takes them to a vector whose energy is the row's leverage.
     floor: Array  # The distance below which rows weigh the same; infinite where the tails are light.
     loud: Array  # The distance above which a row is an outlier, which a filter will have smeared over several rows.
     smear: Array
 
-    def distances(self, noise_energy: Array, scores: Array) -> Array:
-        return noise_energy + energies(scores @ self.scaling)
-
     def weights(self, noise_energy: Array, scores: Array) -> Array:
-        distances = self.distances(noise_energy, scores)
+        distances = unfitted(noise_energy, scores, self.leverage) + energies(scores @ self.scaling)
         shared_by = np.clip(distances / self.loud[:, None], 1, self.smear[:, None])
         return 1 / (np.maximum(distances / self.floor[:, None], 1) * shared_by)
 
@@ -145,31 +154,34 @@ class Conditioner(NamedTuple):
     def is_weighted(self) -> Array:
         return np.isfinite(self.weighting.floor) if self.weighting else np.zeros(len(self.taps), bool)
 
-    def snapshots(self, length: int, signals: Array) -> Array:
-        """What frames of `length` rows are worth in independent snapshots.
+    def snapshots(self, rows: int, signals: Array) -> Array:
+        """What so many filtered rows are worth in independent snapshots.
 
         The share matches the spread of the noise's eigenvalues. Their edge lies a little further out, the more so the
         more colour is left; the allowances for that come from simulation.
         """
-        rows = length - self.taps.shape[1] + 1
         allowance = np.where(self.is_coloured, 0.73 + 0.15 * self.share, np.where(self.is_weighted, 0.93, 1))
         return np.minimum(rows * self.share + signals, rows) * allowance
 
     def prepare(self, block: Array) -> tuple[Array, Array | None]:
         """A block's filtered rows, and their weights."""
-        rows = filtered(block - self.mean[:, None], self.taps)
+        return self.apply(block - self.mean[:, None])
+
+    def apply(self, rows: Array) -> tuple[Array, Array | None]:
+        """The same for rows less their mean, which may be in several stretches."""
+        rows = filtered(rows, self.taps).reshape(len(rows), -1, rows.shape[-1])
         if self.weighting is None:
             return rows, None
         noise, scores = self.view.split(rows)
         return rows, self.weighting.weights(energies(noise), scores)
 
 
-def _typical(energy: Array) -> Array:
+def typical_of(energy: Array) -> Array:
     """The median, kept off zero: in Likert or binary data, most rows may be the same."""
     return np.maximum(np.maximum(np.median(energy, axis=1), 0.01 * energy.mean(axis=1)), np.finfo(float).tiny)
 
 
-def _is_heavy(energy: Array, freedom: Array) -> Array:
+def is_heavy(energy: Array, freedom: Array) -> Array:
     """Whether the rows' energies vary clearly more than a chi-square's."""
     excess = (energy * inverse(energy.mean(axis=1))[:, None]).var(axis=1) * freedom / 2 - 1
     return excess > np.maximum(_CLEAR * np.sqrt((2 + 12 / freedom) / energy.shape[1]), 0.1)
@@ -179,7 +191,7 @@ def _signal_scaling(energy: Array, scores: Array, dimension: Array) -> Array:
     """Tyler's iteration along the signals. Weights that ignored them would inflate any that is only noise."""
     distances = energy
     for _ in range(_TYLER_STEPS):
-        weights = 1 / np.maximum(distances / _typical(distances)[:, None], 0.5)
+        weights = 1 / np.maximum(distances / typical_of(distances)[:, None], 0.5)
         level = np.vecdot(weights, energy) / dimension
         power, axes = np.linalg.eigh(adjoint(scores) @ (scores * weights[..., None]))
         scaling = axes * np.sqrt(level[:, None] * inverse(np.maximum(power, level[:, None])))[:, None]
@@ -190,17 +202,19 @@ def _signal_scaling(energy: Array, scores: Array, dimension: Array) -> Array:
 def _weighting(energy: Array, scores: Array, dimension: Array, smear: Array, glitches: Array) -> Weighting | None:
     """Tyler's weights where the tails are heavy; else, where there are `glitches`, only a ceiling for those."""
     beta = 2.0 if np.iscomplexobj(scores) else 1.0
-    heavy = _is_heavy(energy, beta * dimension)
+    leverage = leverage_of(scores)
+    energy = unfitted(energy, scores, leverage)
+    heavy = is_heavy(energy, beta * dimension)
     if not (heavy | glitches).any():
         return None
     from scipy.special import gammainccinv
 
     scaling = _signal_scaling(energy, scores, dimension)
-    typical = _typical(energy + energies(scores @ scaling))
+    typical = typical_of(energy + energies(scores @ scaling))
     half_freedom = beta * (dimension + scores.any(axis=1).sum(axis=1)) / 2
     ceiling = gammainccinv(half_freedom, 1e-4) / half_freedom
     floor = np.where(heavy, np.minimum(2 / half_freedom + 0.2, 0.8), np.where(glitches, ceiling, np.inf))
-    return Weighting(scaling, floor * typical, np.maximum(floor, _LOUD) * typical, smear)
+    return Weighting(scaling, leverage, floor * typical, np.maximum(floor, _LOUD) * typical, smear)
 
 
 def _try_taps(rows: Array, mean: Array, view: NoiseView, taps: Array, coloured: Array, glitches: Array) -> Conditioner:

@@ -1,17 +1,21 @@
-"""How many of the detectable signals a practitioner would keep."""
+"""Whether a flat noise floor follows the signals, and if not, how many of them a practitioner would keep."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from wilks.numerics.types import Array
-from wilks.signals.criteria import tail_sums
+from wilks.signals.criteria import Spectra, tail_sums
 from wilks.signals.largest import critical_share
+from wilks.signals.moments import inverse
 from wilks.signals.noise import at
-from wilks.signals.rules import leading_run
+from wilks.signals.rules import FEWEST_FOR_ONATSKI, leading_run, onatski
 
+_FADING = 1.5
 _CLEAR_GAP = 2.0
 _CLIFF = 10.0
 _DECISIVE_CLIFF = 100.0
-_FLAT = 3.0
+_MANY = 4
 
 
 def _ratios(values: Array) -> Array:
@@ -20,34 +24,65 @@ def _ratios(values: Array) -> Array:
     return np.concatenate([np.ones((len(values), 1)), floored[:, :-1] / floored[:, 1:]], axis=1)
 
 
-def stands_clear(count: Array, values: Array, dimension: Array, n: Array) -> Array:
-    """Whether the signals are followed by a gap as wide as the spread of the noise, and then a nearly flat floor."""
-    left, rows = np.maximum(dimension - count, 1), np.maximum(n - count, 1)
-    edge = (1 + np.sqrt(left / rows)) ** 2
-    following = at(values, count)
-    is_flat = following * left <= np.maximum(edge, _FLAT * edge - _FLAT + 1) * at(tail_sums(values), count)
-    return is_flat & (at(_ratios(values), count) >= np.minimum(np.sqrt(edge), _CLEAR_GAP))
+class Floor(NamedTuple):
+    """The eigenvalues that gave a count of `order`, in `dimension` directions from `n` effective snapshots."""
+
+    order: Array
+    values: Array
+    dimension: Array
+    n: Array
+    beta: int
+    is_uneven: Array | bool = False  # Each channel was divided by its own noise level.
+
+    @property
+    def is_flat(self) -> Array:
+        """Whether the rest vary no more than white noise's do. So would any few, unless a wide gap sets them apart."""
+        left, rows = np.maximum(self.dimension - self.order, 1), np.maximum(self.n - self.order, 1)
+        relative = self.values * inverse(self.values[:, :1])
+        total, squares = (at(tail_sums(powers), self.order) for powers in (relative, relative**2))
+        dispersion = left * squares * inverse(total**2) - 1
+        is_even = dispersion * rows <= 1.5 * left + 8
+        return is_even & ((2 * left > self.dimension) | (at(_ratios(self.values), self.order) >= _CLEAR_GAP))
+
+    @property
+    def lead(self) -> Array:
+        """How many times further above the floor the last signal stands than the next eigenvalue."""
+        level = at(tail_sums(self.values), self.order) / np.maximum(self.dimension - self.order, 1)
+        last, following = (at(self.values, order) - level for order in (np.maximum(self.order - 1, 0), self.order))
+        return last * inverse(np.maximum(following, 1e-9 * last))
+
+    def by_gaps(self) -> tuple[Array, Array]:
+        """Where many signals trail off with no floor, the noise model is wrong, and Onatski's rule asks less of it."""
+        rank = np.minimum(self.dimension, self.n.astype(int))
+        fades = ~self.is_flat | ((8 * self.order >= self.dimension) & (self.order >= 7) & (self.lead < _FADING))
+        no_floor = (self.order >= _MANY) & (self.dimension >= 2 * FEWEST_FOR_ONATSKI) & (self.n >= 20) & fades
+        no_floor &= at(_ratios(self.values), self.order) < _CLEAR_GAP
+        count = self.order.copy()
+        for size in np.unique(rank[no_floor]):
+            frames = no_floor & (rank == size)
+            count[frames] = onatski(Spectra(self.values[frames, :size], size, size, self.beta))
+        return np.minimum(count, self.order), no_floor
 
 
 def above_chance(values: Array, channels: Array, n: Array, beta: int) -> Array:
     """Parallel analysis without its simulation: chance's eigenvalue k is about the largest among k fewer channels."""
-    alive = np.maximum(channels, 2)[:, None]
-    left = np.maximum(alive - np.arange(values.shape[1]), 2)
+    left = np.maximum(channels[:, None] - np.arange(values.shape[1]), 2)
     return leading_run(values > left * critical_share(left, np.maximum(n, 2)[:, None], beta, 0.5))
 
 
-def dominant_count(count: Array, whitened: Array, values: Array, chance: Array, dimension: Array, n: Array) -> Array:
-    """`count` if a flat floor follows it. Else the signals above the last tenfold drop, or above chance.
+def dominant_count(floor: Floor, values: Array, chance: Array) -> Array:
+    """The count, if a flat floor follows it. Else the signals before the last tenfold drop, or those above `chance`.
 
-    `whitened` are the eigenvalues that gave the count, and `values` those of the recording as it is.
+    `values` are the eigenvalues of the recording as it is.
     """
-    orders = np.arange(values.shape[1])
-    ratios = np.where(orders <= np.minimum(count, dimension // 2)[:, None], _ratios(values), 1)
+    count, orders = floor.order, np.arange(values.shape[1])
+    ratios = np.where(orders <= np.minimum(count, floor.dimension // 2)[:, None], _ratios(values), 1)
     cliff = ((ratios >= _CLIFF) * orders).max(axis=1)
     kept = np.where(at(ratios, cliff) >= _DECISIVE_CLIFF, cliff, np.maximum(cliff, chance))
     kept = np.clip(kept, np.minimum(count, 1), count)
-    # Several weak components that barely clear the floor are minor factors; one or two are weak sources.
-    distinct = (at(_ratios(whitened), count) >= _CLEAR_GAP) | (count - kept <= 1)
-    has_floor = 2 * count <= dimension
-    emphatic = at(_ratios(whitened), count) >= _CLIFF
-    return np.where(stands_clear(count, whitened, dimension, n) & distinct & (has_floor | emphatic), count, kept)
+    # Minor factors fade into the floor. The more there are, the more clearly they must end to pass for weak sources;
+    # and more so if each channel has its own noise level, which by itself flattens a floor.
+    weak = count - kept
+    ends = floor.lead >= (1 + weak) * (1 + floor.is_uneven) + floor.is_uneven
+    ends |= at(_ratios(floor.values), count) >= np.maximum(_CLEAR_GAP, weak * floor.is_uneven)
+    return np.where(floor.is_flat & ends, count, kept)

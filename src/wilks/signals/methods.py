@@ -13,7 +13,7 @@ from wilks.numerics.progress import with_progress
 from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 from wilks.signals import rules
-from wilks.signals.channels import copies, numerical_rank, standardised
+from wilks.signals.channels import copies, is_all_signal, numerical_rank, standardised
 from wilks.signals.coherent import Averaging
 from wilks.signals.criteria import CRITERIA, Spectra, best_order
 from wilks.signals.moments import Covariance, Moments, moments_of
@@ -91,7 +91,7 @@ def count_by_rule(method: str, found: Usable, alpha: float, seed: int, standardi
     count = found.rank.copy()
     for frames, spectra in found._replace(rank=found.rank * ~found.noiseless).groups():
         count[frames] = rule[method](spectra)
-    return count
+    return np.where(is_all_signal(count, found.sides, found.channels - found.sides - 1), found.rank, count)
 
 
 class Counted(NamedTuple):
@@ -149,7 +149,7 @@ def count_values(values: Array, n: float, beta: int, settings: Settings) -> Coun
     counts, verdict = {}, None
     if "auto" in settings.methods:
         order = count_by_rule("tracy_widom", found, settings.alpha, settings.seed, False)
-        verdict = judge_values(order, values, found.rank, found.sides, found.noiseless, n, beta)
+        verdict = judge_values(order, values, found.sides, order == found.rank, n, beta)
         counts["auto"] = verdict.order
     counts |= _count_by_rules(None, found, [name for name in settings.methods if name != "auto"], settings)
     return Counted(counts, [], values, found, np.zeros(len(values)), verdict, values.shape[1], beta == 2)

@@ -101,6 +101,10 @@ class Covariance(NamedTuple):
         columns = self.array * gains[:, None]
         return self._replace(array=columns if self.is_root else columns * gains[..., None])
 
+    def normalised(self) -> "Covariance":
+        """The same, with a trace of one."""
+        return self.scaled(np.sqrt(inverse(self.variances().sum(axis=1, keepdims=True))))
+
     def without(self, directions: Array) -> "Covariance":
         """The covariance after orthonormal columns are projected out."""
         if self.is_root:
@@ -143,13 +147,18 @@ class Moments(NamedTuple):
         return 2 if np.iscomplexobj(self.covariance.array) else 1
 
 
+def covariance_of(rows: Array, weights: Array | None = None, center: bool = False) -> tuple[Array, Covariance]:
+    """The mean and the covariance of rows in memory, on its small side."""
+    _, mean, rows = _centred(rows, weights, center)
+    rows = rows / np.sqrt(rows.shape[1] - center)
+    return mean, Covariance(rows, is_root=True) if rows.shape[1] < rows.shape[2] else Covariance(outer_sum(rows))
+
+
 def moments_of(frames: Frames, center: bool, prepare: Prepare | None = None) -> Moments:
     """One pass over the frames. With fewer snapshots than channels, no channel-by-channel matrix is formed."""
     _, length, channels = frames.shape
     if length < channels:
-        rows = frames.whole()
-        _, mean, rows = _centred(*(prepare(rows) if prepare else (rows, None)), center)
-        covariance = Covariance(rows / np.sqrt(length - center), is_root=True)
+        mean, covariance = covariance_of(*(prepare(frames.whole()) if prepare else (frames.whole(), None)), center)
     else:
         _, mean, scatter = frames.reduce(partial(_block_sums, center=center, prepare=prepare), _merge)
         scatter.view(float)[...] *= 1 / (length - center)

@@ -21,6 +21,8 @@ _SETTLED = 0.2  # A step that is worth less deviance than this ends the fit.
 _LEAST_SPREAD = 0.03
 _MOST_FOR_FULL_INFORMATION = 32
 _PRICE_OF_UNEQUAL = 2.0
+_CLEAR_EVIDENCE = 8.0
+_PLAUSIBLE_RANGE = 2.0  # Of log variances that the data cannot test: about 9 dB.
 _TINY = 1e-15
 
 
@@ -178,32 +180,75 @@ def _advantage(problem: Problem, fit: NoiseFit, rival: NoiseFit) -> Array:
     return problem.beta * np.maximum(problem.n - higher, 1) * gain + rival.occam - fit.occam
 
 
+def _starting_noise(problem: Problem) -> tuple[Array, Array]:
+    """What the other channels leave unexplained of each, and how many signals that shows for sure (Guttman's bound).
+
+    A ridge stands in for the snapshots that a short frame lacks.
+    """
+    channels, dimension = problem.channels, problem.channels.dimension
+    log_variance = np.log(np.maximum(np.where(channels.live, problem.covariance.variances(), 1), 1e-300))
+    is_ample = problem.n >= 2 * dimension
+    if not is_ample.any():
+        return _about_zero(log_variance, channels.live), np.zeros(len(dimension), int)
+    correlation, nulls, _ = whiten(problem.covariance, channels, log_variance)
+    filled = (
+        correlation.matrix() + nulls @ adjoint(nulls) + np.eye(correlation.channels) * (1e-12 + ~channels.live[:, None])
+    )
+    precision = np.einsum("fii->fi", np.linalg.inv(filled)).real
+    log_noise = log_variance - is_ample[:, None] * np.log(np.maximum(precision, 1))
+    values = whiten(problem.covariance, channels, log_noise)[0].eigenvalues()
+    ratio = np.minimum(dimension / problem.n, 0.5)
+    sure = (values > (1.5 * (1 + np.sqrt(ratio)) ** 2 / (1 - ratio))[:, None]).sum(axis=1)
+    return _about_zero(log_noise, channels.live), sure * is_ample
+
+
 def _fit_unequal(problem: Problem, most: Array) -> NoiseFit:
     """Add signals while they pay. Too few signals overstate the noise, so any far above it are taken at once."""
-    live, dimension = problem.channels.live, problem.channels.dimension
-    variances = np.where(live, problem.covariance.variances(), 1)
-    best = _fit_order(problem, np.zeros(len(most), int), _about_zero(np.log(np.maximum(variances, 1e-300)), live))
-    growing = np.flatnonzero(most > 0)
+    dimension = problem.channels.dimension
+    start, sure = _starting_noise(problem)
+    best = _fit_order(problem, np.minimum(sure, most), start)
+    growing = np.flatnonzero(most > best.order)
     while len(growing):
         part, current = problem.take(growing), best.take(growing)
         edge = (1 + np.sqrt(dimension[growing] / part.n)) ** 2
         noise = at(_misfits(current.values, dimension[growing])[1], current.order)
-        obvious = (current.values > (1.5 * edge * noise)[:, None]).sum(axis=1)
-        larger = _fit_order(part, np.clip(obvious, current.order + 1, most[growing]), current.log_noise)
-        pays = _advantage(part, larger, current) > 0
+        obvious = (current.values > (2 * edge * noise)[:, None]).sum(axis=1)
+        # With too few signals, some variance may have sunk towards zero, from where no gradient would bring it back.
+        restart = np.where((part.n >= 2 * dimension[growing])[:, None], start[growing], current.log_noise)
+        larger = _fit_order(part, np.clip(obvious, current.order + 1, most[growing]), restart)
+        pays = _advantage(part, larger._replace(occam=current.occam), current) > 0
         best.put(growing[pays], larger.take(pays))
         growing = growing[pays & (larger.order < most[growing])]
     return best
 
 
+def _freedom(dimension: Array, order: Array, beta: int) -> Array:
+    """What is left to test in a covariance once it has `order` signals and a variance for each channel."""
+    left = dimension - order
+    return left + beta * left * (left - 1) // 2 - dimension
+
+
 def fit_noise(problem: Problem) -> NoiseFit:
-    """The better of the two models for each frame. Its `occam` is zero where that is the model of equal noise."""
+    """The better of the two models for each frame. Its `log_noise` is zero unless channels clearly differ."""
+    dimension = problem.channels.dimension
     best = fit_equal(problem, np.zeros(problem.channels.dead.shape))
     # With more signals than Ledermann's bound, unequal variances would fit any covariance.
-    dimension = problem.channels.dimension
-    identifiable = dimension - (np.sqrt(dimension) if problem.beta == 2 else (np.sqrt(8 * dimension + 1) - 1) / 2)
-    most = np.minimum(problem.most_signals(), identifiable.astype(int))
-    unequal = _fit_unequal(problem, np.minimum(most, np.maximum(best.order + 3, dimension // 3)))
-    wins = _advantage(problem, unequal, best) > _PRICE_OF_UNEQUAL
+    orders = np.arange(best.values.shape[1])
+    identifiable = leading_run(_freedom(dimension[:, None], orders[1:], problem.beta) >= 0)
+    most = np.minimum(np.minimum(problem.most_signals(), identifiable), np.maximum(best.order + 3, dimension // 3))
+    unequal = _fit_unequal(problem, most)
+    # A signal's price does not grow with the snapshots, so neither may that of the variances.
+    unequal = unequal._replace(occam=np.minimum(unequal.occam, 2 * dimension + 2))
+    misfits = _misfits(best.values, dimension)[0]
+    alike = best._replace(
+        order=unequal.order, misfit=at(misfits, unequal.order) + best.misfit - at(misfits, best.order)
+    )
+    evidence, freedom = _advantage(problem, unequal, alike), _freedom(dimension, unequal.order, problem.beta)
+    advantage = _advantage(problem, unequal, best)
+    # One loud channel costs the equal model only one signal, which then wins about as often as not.
+    is_explained = (evidence > 10 * dimension) & (freedom >= 3) & (unequal.order < np.minimum(most, best.order))
+    is_plausible = (freedom > 0) | (np.ptp(unequal.log_noise, axis=1) < _PLAUSIBLE_RANGE)
+    wins = is_plausible & ((advantage > _PRICE_OF_UNEQUAL) | (is_explained & (advantage > -3 * dimension)))
+    wins &= (unequal.order != best.order) | (evidence > _CLEAR_EVIDENCE)
     best.put(wins, unequal.take(wins))
     return best

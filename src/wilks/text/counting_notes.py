@@ -32,7 +32,10 @@ def _typical(values: Array, frames: Any) -> float:
 
 def _channel_findings(verdict: Verdict, names: Sequence[str] | None) -> Iterator[Finding]:
     yield verdict.dead.any(axis=1), f"Left out {_channels(verdict.dead, names)}: dead, with no variation."
-    yield verdict.copied.any(axis=1), f"Left out {_channels(verdict.copied, names)}: a duplicate of another channel."
+    yield (
+        verdict.copied.any(axis=1),
+        f"Left out {_channels(verdict.copied, names)}: a duplicate or a combination of other channels.",
+    )
     yield verdict.referenced, "The channels sum to nothing, as after an average reference. That direction was left out."
     others = verdict.n_nulls - verdict.referenced
     directions = plural(_typical(others, others > 0), "direction")

@@ -54,6 +54,12 @@ class Frames:
         starts = np.linspace(0, length - rows // _STRETCHES, _STRETCHES).astype(int).tolist()
         return np.stack(self._read_each([slice(start, start + rows // _STRETCHES) for start in starts]), axis=1)
 
+    def take(self, frames: Array) -> "Frames":
+        """Some of the frames."""
+        if len(frames) == self.shape[0]:
+            return self
+        return Frames((len(frames), *self.shape[1:]), lambda rows: self.read(rows)[frames], self.independent_share)
+
     def whole(self) -> Array:
         """All the rows at once."""
         return self.read(slice(0, self.shape[1]))
