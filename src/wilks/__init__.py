@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from wilks.api.counting_result import SignalCount as SignalCount
     from wilks.api.counting_spectrum import Eigenspectrum as Eigenspectrum
     from wilks.api.fit import Fit as Fit
+    from wilks.api.geometry import Geometry as Geometry
+    from wilks.api.region import Region as Region
     from wilks.api.regression import glm as glm
     from wilks.api.regression import glm_xy as glm_xy
 
@@ -27,6 +29,8 @@ _HOMES = {
     "SignalCount": "api.counting_result",
     "Eigenspectrum": "api.counting_spectrum",
     "Fit": "api.fit",
+    "Geometry": "api.geometry",
+    "Region": "api.region",
     "glm": "api.regression",
     "glm_xy": "api.regression",
 }

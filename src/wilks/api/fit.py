@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wilks.api.geometry import Geometry
 from wilks.api.hypothesis import HypothesisResult, term_frame
 from wilks.api.labels import index_of, reading, series
 from wilks.api.prediction import Predictor
+from wilks.api.region import Region, joint_region
 from wilks.errors import InputError, check_choice, check_probability
 from wilks.inference.calibration import Calibration, Settings, reported_intervals
 from wilks.inference.comparison import TESTS, compare, compare_all
@@ -143,6 +145,12 @@ class Fit(Result):
         """The sum of `omega`."""
         return float(self.omega.sum())
 
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The constants of Liu and Harchaoui's bounds at this fit: `R`, `nu`, `lambda_min` and more."""
+        with reading(self._verify):
+            return Geometry.of(self._estimate)
+
     @property
     def notes(self) -> list[str]:
         """Sentences on dropped rows, aliased columns, separation and the like."""
@@ -213,6 +221,24 @@ class Fit(Result):
             else:
                 ends = inverted_intervals(estimate, positions, level, lambda comparison: comparison.log_pvalue(test))
         return pd.DataFrame(ends, index_of(self._naming.names)[positions], ["lower", "upper"])
+
+    def region(
+        self,
+        names: Sequence[str] | str | None = None,
+        level: float = 0.95,
+        *,
+        test: str | None = None,
+        radius: str = "exact",
+    ) -> Region:
+        """A joint confidence set for all coefficients, or for the coefficients and terms in `names`.
+
+        Args:
+            test: `"bound"` is the Dikin ellipsoid of the estimation bound, which holds when the model is wrong.
+                `"lr"`, `"rao"` and `"wald"` invert that test. By default `"bound"`, or `"lr"` if an estimate has
+                no standard error.
+            radius: For `"bound"`, the `"exact"` quantile of the weighted chi-square, or the `"poster"`'s closed form.
+        """
+        return joint_region(self._estimate, self._naming, self._verify, names, level, test, radius)
 
     def _positions(self, names: Sequence[str] | str | None) -> Array:
         if names is None:

@@ -40,9 +40,10 @@ class Hypothesis(NamedTuple):
         return len(self.rows)
 
 
-def at_value(estimate: Estimate, row: Array, value: float) -> Hypothesis:
-    """That one linear function of the parameters has this value."""
-    return Hypothesis("", row[None], Subspace.where(row[None], np.array([value]), estimate.preference))
+def at_value(estimate: Estimate, row: Array, value: float | Array) -> Hypothesis:
+    """That a linear function of the parameters has this value, or that several independent ones have these."""
+    rows = np.atleast_2d(row)
+    return Hypothesis("", rows, Subspace.where(rows, np.atleast_1d(value), estimate.preference))
 
 
 def constrain(estimate: Estimate, statement: Statement) -> Hypothesis:

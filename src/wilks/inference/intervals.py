@@ -1,8 +1,9 @@
 """Confidence intervals as the values that a test does not reject. All ends are searched for together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -30,12 +31,12 @@ def wald_multiple(estimate: Estimate, level: float) -> float:
 
 
 @dataclass
-class _Search:
+class Search:
     """One end. The p-value's normal score is nearly linear in the distance from `origin`, so secants find it fast."""
 
-    row: Array
-    origin: float
-    stride: float  # The first guess at the distance, with its sign. Distances are multiples of it.
+    row: Array  # For a joint region there are several, and `origin` and `stride` are vectors.
+    origin: Any
+    stride: Any  # The first guess at the distance, with its sign. Distances are multiples of it.
     tolerance: float
     distance: float = 1.0
     inside: float = 0.0
@@ -45,7 +46,7 @@ class _Search:
     done: bool = False
 
     @property
-    def value(self) -> float:
+    def value(self) -> Any:
         return self.origin + self.stride * self.distance
 
     def update(self, score: float) -> None:
@@ -84,13 +85,23 @@ def inverted_intervals(
     for line, position in enumerate(positions):
         for side, sign in enumerate((-1, 1)):
             found = _first_guess(estimate, position, sign, level, tolerance)
-            if isinstance(found, _Search):
+            if isinstance(found, Search):
                 searches[line, side] = found
             else:
                 ends[line, side] = found
+    run_searches(estimate, searches.values(), level, log_pvalue)
+    for place, search in searches.items():
+        ends[place] = search.value if search.done else np.nan
+    return ends
+
+
+def run_searches(
+    estimate: Estimate, searches: Collection[Search], level: float, log_pvalue: Callable[[Comparison], float]
+) -> None:
+    """Advance all searches together, so that their null fits form batches."""
     critical = special.ndtri((1 - level) / 2)
     for _ in range(100):
-        going = [search for search in searches.values() if not search.done]
+        going = [search for search in searches if not search.done]
         hypotheses = [at_value(estimate, search.row, search.value) for search in going]
         comparisons = compare_all(estimate, hypotheses, [search.guess for search in going])
         for search, comparison in zip(going, with_progress(comparisons, len(going), "Profiling"), strict=True):
@@ -98,12 +109,9 @@ def inverted_intervals(
             search.guess = comparison.null.theta if comparison.null.is_regular else search.guess
         if not going:
             break
-    for place, search in searches.items():
-        ends[place] = search.value if search.done else np.nan
-    return ends
 
 
-def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tolerance: float) -> _Search | float:
+def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tolerance: float) -> Search | float:
     """A search for one end, or the end itself where no search is needed."""
     optimum, row, value = estimate.optimum, estimate.rows[position], estimate.coefficients[position]
     if math.isnan(value):
@@ -112,9 +120,9 @@ def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tol
         if optimum.recession.is_unbounded(sign * row):
             return sign * math.inf
         origin = float(row @ optimum.recession.approach)
-        return _Search(row, origin, sign * max(abs(origin) / 2, float(np.abs(row) @ estimate.preference)), tolerance)
+        return Search(row, origin, sign * max(abs(origin) / 2, float(np.abs(row) @ estimate.preference)), tolerance)
     spread = math.sqrt(abs(estimate.coefficient_covariance[position, position]))
     if not spread > 0:
         spread = abs(value) / 4 + float(np.abs(row) @ estimate.preference) if estimate.dispersion else 0.0
     stride = sign * wald_multiple(estimate, level) * spread
-    return _Search(row, value, stride, tolerance) if value + stride != value else value
+    return Search(row, value, stride, tolerance) if value + stride != value else value

@@ -104,7 +104,8 @@ def _checked(statement: Statement) -> Statement:
     return statement
 
 
-def _numbers(what: str, values: Any) -> Array:
+def finite_numbers(what: str, values: Any) -> Array:
+    """An array of floats, or an error that names `what`."""
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -115,7 +116,7 @@ def _numbers(what: str, values: Any) -> Array:
 
 
 def _from_values(nulls: dict[Any, Any], names: Sequence[str]) -> Statement:
-    values = _numbers("The null values", list(nulls.values()))
+    values = finite_numbers("The null values", list(nulls.values()))
     if not nulls or values.ndim != 1:
         raise InputError("Give one null value for each coefficient that is named, and name at least one.")
     label = listed(f"{name} = {value:g}" for name, value in zip(nulls, values, strict=True))
@@ -123,7 +124,10 @@ def _from_values(nulls: dict[Any, Any], names: Sequence[str]) -> Statement:
 
 
 def _from_matrix(matrix: Any, values: Any, names: Sequence[str]) -> Statement:
-    rows, values = np.atleast_2d(_numbers("The hypothesis matrix", matrix)), _numbers("The null values", values).ravel()
+    rows, values = (
+        np.atleast_2d(finite_numbers("The hypothesis matrix", matrix)),
+        finite_numbers("The null values", values).ravel(),
+    )
     if hasattr(matrix, "columns") and all(isinstance(column, str) for column in matrix.columns):
         rows = rows @ _unit_rows([position_of(column, names) for column in matrix.columns], len(names))
     if rows.ndim != 2 or rows.shape[1] != len(names):

@@ -33,6 +33,14 @@ class Concordance(NamedTuple):
     order: float
 
 
+class Cumulants(NamedTuple):
+    """A centred cumulant generating function and its two derivatives; NaN or infinite outside its domain."""
+
+    value: Array
+    slope: Array
+    curvature: Array
+
+
 class Units(NamedTuple):
     """Independent observations, each as `m` standardised pieces, with the dispersion taken as 1.
 
@@ -48,6 +56,7 @@ class Units(NamedTuple):
     bend: Array
     copies: Array  # (units,): how often each is repeated.
     cluster: Array | None = None
+    cumulants: Any = None  # If the model `has_cumulants`: tilts (..., units) -> the residuals' `Cumulants`.
 
 
 class Model(ABC):
@@ -69,6 +78,7 @@ class Model(ABC):
     can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
     can_simulate = False
     has_units = False
+    has_cumulants = False
     hessian_cost = 1.0  # In gradients. It is left at 1 where a pass over the data is too quick to matter.
     batch_size = 32  # How many members are best solved at once.
     n_clusters = 0
@@ -125,6 +135,10 @@ class Model(ABC):
     def remarks(self, theta: Array) -> list[str]:
         """Sentences on this fit that only the model can write."""
         return []
+
+    def concordance_bound(self, metric: Array) -> float:
+        """The R of the worst row's loss in the coefficients, where a row x has the squared length x' metric x."""
+        return math.nan
 
     def residuals(self, theta: Array, kind: str) -> Array:
         """Each row's "response", "pearson" or "deviance" residual."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from wilks.models.base import Derivatives, Units
+from wilks.models.base import Cumulants, Derivatives, Units
 from wilks.models.families import Family
 from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, times
 from wilks.numerics.blocks import Block, Rows
@@ -14,6 +15,12 @@ from wilks.numerics.programmes import interior_point
 from wilks.numerics.types import Array
 
 _MOST_SIMULATED_REPEATS = 1_000_000
+
+
+def _standardised_cumulants(family: Family, mean: Array, weight: Array, rate: Array, tilt: Array) -> Cumulants:
+    """Those of (y - mean) / sd, where `rate` is 1 / (weight sd), or 0 for a row that is left out."""
+    value, slope, curvature = family.cumulants(mean, tilt * rate)
+    return Cumulants(value * weight, slope * (weight * rate), curvature * (weight * rate * rate))
 
 
 class Glm(RegressionModel):
@@ -30,6 +37,7 @@ class Glm(RegressionModel):
         self.is_quadratic = self.concordance == (0, 2)
         self.has_expected_information = not family.is_canonical
         self.estimates_dispersion = family.estimates_dispersion
+        self.has_cumulants = family.has_law
         # An end of the support that a finite predictor reaches can hold the maximum.
         self._edges = [end for end in family.support if math.isfinite(end) and end not in family.link.tails]
         self.is_defined_everywhere = not self._edges and not math.isnan(family.link.tails[0])
@@ -162,6 +170,15 @@ class Glm(RegressionModel):
                 reach[far] = (growth * change[far]).max(axis=-1, initial=0)
         return reach
 
+    def concordance_bound(self, metric: Array) -> float:
+        return float(self._sum(self._concordance_bound, metric, merge=np.maximum))
+
+    def _concordance_bound(self, metric: Array, block: Block) -> Array:
+        assert self.concordance is not None
+        bound, order = self.concordance
+        powers = block.x.quadratic(metric) ** (3 - order) * ones_if_none(precision(block), block) ** (2 - order)
+        return bound * np.sqrt(powers.max(initial=0))
+
     def softened(self, amount: float) -> Self:
         return self._with(barrier=amount)
 
@@ -250,7 +267,9 @@ class Glm(RegressionModel):
         live = (np.abs(gain) > 1e-50 * np.abs(gain).max(initial=0)) & (variance > 0)
         columns = ((y - mean) / spread, skew, skew * skew + curve / weight, bend)
         residual, skew, kurtosis, bend = (np.where(live, part, 0)[:, None] for part in columns)
-        return Units(z, residual, skew, kurtosis, bend, ones_if_none(block.frequency, block), block.cluster)
+        law = (np.where(live, mean, 0.5), weight, np.where(live, 1 / (weight * spread), 0))
+        cumulants = partial(_standardised_cumulants, family, *law)
+        return Units(z, residual, skew, kurtosis, bend, ones_if_none(block.frequency, block), block.cluster, cumulants)
 
     def _simulated_rows(self) -> Block:
         return self._in_memory() if self.family.draws_means else super()._simulated_rows()

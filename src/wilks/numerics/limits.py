@@ -12,6 +12,7 @@ MAX_SPLINE_COLUMNS = 200
 MAX_RESAMPLES = 10_000_000
 MAX_CLUSTER_LEVERAGE_CELLS = 200_000_000
 MAX_CLASSES = 500
+MAX_OUTLINE_POINTS = 100_000
 MAX_CHANNELS = 10_000  # Unless there are fewer snapshots than this.
 MAX_WIDE_SAMPLES = 500_000_000  # In a frame with more channels than snapshots, which is held in memory.
 MAX_HYPOTHESIS_LENGTH = 20_000
