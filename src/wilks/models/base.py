@@ -144,6 +144,13 @@ class Model(ABC):
         """Each row's "response", "pearson" or "deviance" residual."""
         raise InputError("This model has no fitted means, and so no residuals.")
 
+    def fingerprint(self) -> frozenset[Any]:
+        """A `Digest` of each observed vector that the likelihood may be of. Covariates known as such are left out.
+
+        Two models are of the same data if they have the same `n`, and one's fingerprint holds the other's.
+        """
+        return frozenset()
+
     # Quicker and safer steps.
 
     def reach(self, theta: Array, step: Array) -> Array | None:

@@ -13,6 +13,7 @@ from wilks.models.base import Model, Total, Units
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, rebase, rebased
 from wilks.numerics.design import BLOCK_CELLS, slices
+from wilks.numerics.digests import Digest
 from wilks.numerics.linalg import descent_step, diagonal, safe_inverse_root
 from wilks.numerics.types import Array
 
@@ -58,10 +59,15 @@ def repeat_rows(block: Block) -> Block:
     return block._replace(frequency=None).take(np.repeat(np.arange(len(repeats)), repeats))
 
 
+def _joined_digests(earlier: list[list[Digest]], later: list[list[Digest]]) -> list[list[Digest]]:
+    return [list(map(Digest.then, *parts)) for parts in zip(earlier, later, strict=True)]
+
+
 class RegressionModel(Model):
     """A model whose loss is a sum over the rows of a design. Subclasses give each block's share."""
 
     has_units = True
+    totals: "Tally"
     pieces = 1  # The `m` of its units.
     direction: Array | None = None  # Set in a model at its limit.
 
@@ -138,6 +144,24 @@ class RegressionModel(Model):
 
     def _each(self, calls: dict[str, list[Array]], block: Block) -> tuple[Any, ...]:
         return tuple(getattr(self, name)(theta, block) for name, thetas in calls.items() for theta in thetas)
+
+    def fingerprint(self) -> frozenset[Any]:
+        outcomes, *counts = self._sum(self._digests, merge=_joined_digests)
+        response = outcomes[0] if len(outcomes) == 1 else frozenset(outcomes)
+        return frozenset([(response, *map(tuple, counts)) if any(counts) else response])
+
+    def _digests(self, block: Block) -> list[list[Digest]]:
+        """Of the response (class by class, since their codes follow the baseline), and of what counts its rows."""
+        outcomes = [block.y] if self.pieces == 1 else (block.y == code for code in range(self.pieces))
+        counts = times(block.trials, None if self.estimates_dispersion else block.weight), block.frequency
+        return [list(map(Digest.of, outcomes)), *([] if part is None else [Digest.of(part)] for part in counts)]
+
+    def with_rows(self, block: Block) -> Self:
+        """The same model on other rows, which are in its working coordinates."""
+        weights, n = ones_if_none(prior(block), block), float(ones_if_none(block.frequency, block).sum())
+        gram = block.x.gram(weights) if self.is_quadratic else None
+        totals = self.totals._replace(n=n, weight=float(weights.sum()))
+        return self._with(rows=MemoryRows(block), n=n, totals=totals, _first_gram=gram, _sample=None, hessian_cost=1.0)
 
     def detached(self) -> Self:
         """The model without its rows, so that its methods can travel to other machines."""

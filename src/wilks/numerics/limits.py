@@ -16,6 +16,9 @@ MAX_OUTLINE_POINTS = 100_000
 MAX_CHANNELS = 10_000  # Unless there are fewer snapshots than this.
 MAX_WIDE_SAMPLES = 500_000_000  # In a frame with more channels than snapshots, which is held in memory.
 MAX_HYPOTHESIS_LENGTH = 20_000
+MAX_SAMPLE_SIZE = 10**15
+MAX_SIMULATED_ROWS = 1_000_000  # In one simulated study.
+MAX_SUBSETS = 2_000_000  # Sub-models that one exact search may bound or fit.
 
 
 def check_limit(what: str, size: int, limit: int, advice: str = "") -> None:
