@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from wilks.models.base import Concordance
+from wilks.models.base import Concordance, Cumulants
 from wilks.models.links import Link
 from wilks.numerics.special import LOG_2PI, divergence, log_poisson_peak, stirling_error
 from wilks.numerics.types import Array
@@ -51,6 +51,10 @@ class Family(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
         """Responses with this mean, and the variance V(mean) / precision."""
+
+    @abstractmethod
+    def cumulants(self, mean: Array, tilt: Array) -> Cumulants:
+        """The cumulant generating function of y - mean, at a precision of 1."""
 
     @property
     def concordance(self) -> Concordance | None:
@@ -122,6 +126,14 @@ class Binomial(Family):
     def half_deviance(self, y: Array, mean: Array) -> Array:
         return divergence(y, mean) + divergence(1 - y, 1 - mean)
 
+    def cumulants(self, mean: Array, tilt: Array) -> Cumulants:
+        capped = tilt.clip(-30 + np.log1p(-mean).min(initial=0), 300)  # Beyond, the outcome is all but certain.
+        growth = np.expm1(capped)
+        excess = mean * growth
+        shift = excess * (1 - mean) / (1 + excess)
+        value = np.log1p(excess) - mean * capped + shift * (tilt - capped)
+        return Cumulants(value, shift, (growth + 1) * (mean - mean * mean) / (1 + excess) ** 2)
+
     def loss(self, y: Array, eta: Array) -> Array:
         if not np.count_nonzero(y * y != y):
             return -self.link.log_probability(y, eta)
@@ -168,6 +180,15 @@ class PowerVariance(Family):
 
     def variance(self, mean: Array) -> Array:
         return mean**self.power
+
+    def cumulants(self, mean: Array, tilt: Array) -> Cumulants:
+        p = self.power
+        if p == 0:
+            return Cumulants(tilt * tilt / 2, tilt, np.ones_like(tilt))
+        log_ratio = tilt if p == 1 else np.log1p((1 - p) * mean ** (p - 1) * tilt) / (1 - p)  # Of the tilted mean.
+        shift = mean * np.expm1(log_ratio)
+        total = shift if p == 1 else log_ratio if p == 2 else mean ** (2 - p) * np.expm1((2 - p) * log_ratio) / (2 - p)
+        return Cumulants(total - mean * tilt, shift, self.variance(mean + shift))
 
     def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
         if self.power in (0, 1):

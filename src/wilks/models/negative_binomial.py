@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wilks.models.base import Concordance, Derivatives
+from wilks.models.base import Concordance, Cumulants, Derivatives
 from wilks.models.families import POSITIVE_LINKS, Family
 from wilks.models.glm import Glm
 from wilks.models.links import Link
@@ -40,6 +40,11 @@ class NegativeBinomial(Family):
 
     def variance_slopes(self, mean: Array) -> tuple[Any, Any]:
         return 1 + 2 * self.alpha * mean, 2 * self.alpha
+
+    def cumulants(self, mean: Array, tilt: Array) -> Cumulants:
+        alpha, excess = np.maximum(self.alpha, 1e-100), mean * np.expm1(tilt)
+        shift = excess * (1 + alpha * mean) / (1 - alpha * excess)
+        return Cumulants(-np.log1p(-alpha * excess) / alpha - mean * tilt, shift, self.variance(mean + shift))
 
     def half_deviance(self, y: Array, mean: Array) -> Array:
         alpha, excess = np.maximum(self.alpha, 1e-100), y - mean
