@@ -171,13 +171,13 @@ class Glm(RegressionModel):
         return reach
 
     def concordance_bound(self, metric: Array) -> float:
-        return float(self._sum(self._concordance_bound, metric, merge=np.maximum))
+        return self._sum(self._concordance_bound, metric, merge=max)
 
-    def _concordance_bound(self, metric: Array, block: Block) -> Array:
+    def _concordance_bound(self, metric: Array, block: Block) -> float:
         assert self.concordance is not None
         bound, order = self.concordance
         powers = block.x.quadratic(metric) ** (3 - order) * ones_if_none(precision(block), block) ** (2 - order)
-        return bound * np.sqrt(powers.max(initial=0))
+        return bound * math.sqrt(powers.max(initial=0))
 
     def softened(self, amount: float) -> Self:
         return self._with(barrier=amount)

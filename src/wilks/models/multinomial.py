@@ -134,14 +134,14 @@ class Multinomial(RegressionModel):
         return change.max(axis=(-2, -1), initial=0)
 
     def concordance_bound(self, metric: Array) -> float:
-        return float(self._sum(self._concordance_bound, metric, merge=np.maximum))
+        return self._sum(self._concordance_bound, metric, merge=max)
 
-    def _concordance_bound(self, metric: Array, block: Block) -> Array:
+    def _concordance_bound(self, metric: Array, block: Block) -> float:
         """The greatest distance between two classes' statistics in any row."""
         width = block.x.shape[1]
         parts = np.pad(metric, (width, 0)).reshape(self.pieces, width, self.pieces, width).swapaxes(1, 2)
         gaps = (parts[a, a] + parts[b, b] - 2 * parts[a, b] for a in range(self.pieces) for b in range(a))
-        return np.sqrt(max(block.x.quadratic(gap).max(initial=0) for gap in gaps))
+        return float(max(block.x.quadratic(gap).max(initial=0) for gap in gaps)) ** 0.5
 
     def drift(self, theta: Array, step: Array) -> Array:
         return self._sum(self._drift, step, merge=np.maximum)
