@@ -78,6 +78,7 @@ class Model(ABC):
     can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
     can_simulate = False
     has_units = False
+    can_vary_more = False  # Whether responses could have these means and another variance, as a class cannot.
     has_cumulants = False
     hessian_cost = 1.0  # In gradients. It is left at 1 where a pass over the data is too quick to matter.
     batch_size = 32  # How many members are best solved at once.
@@ -197,9 +198,16 @@ class Model(ABC):
         """(clusters, parameters): the sum of the scores in each cluster."""
         raise NotImplementedError
 
-    def reduce_units(self, theta: Array, function: Callable[[Units], Total]) -> Total:
-        """Apply a function to the units, a few at a time, and merge the results with `blocks.add`."""
+    def reduce_units(self, theta: Array, function: Callable[[Units], Total], axes: Array | None = None) -> Total:
+        """Apply a function to the units, a few at a time, and merge the results with `blocks.add`.
+
+        With `axes`, a (parameters, k) matrix, the units hold `z @ axes` in place of `z`.
+        """
         raise NotImplementedError
+
+    def thinned(self, size: int) -> "Model":
+        """The model on about `size` of its units, spread over all of them."""
+        return self
 
     def simulate(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int) -> "Model":
         """The model with a batch of `size` responses drawn from it."""

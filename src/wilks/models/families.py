@@ -50,7 +50,7 @@ class Family(ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
-        """Responses with this mean, and the variance V(mean) / precision."""
+        """Responses with this mean, and the variance V(mean) / precision. A quasi family uses a stand-in law."""
 
     @abstractmethod
     def cumulants(self, mean: Array, tilt: Array) -> Cumulants:
@@ -164,7 +164,8 @@ class Binomial(Family):
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
         if np.all(precision == 1):
             return (rng.random(shape) < mean).astype(float)
-        return rng.binomial(np.rint(precision).astype(np.int64), mean.clip(0, 1), shape) / precision
+        trials = np.rint(precision).clip(1, 1e18)
+        return rng.binomial(trials.astype(np.int64), mean.clip(0, 1), shape) / trials
 
 
 class QuasiBinomial(Binomial):
@@ -264,7 +265,7 @@ class Poisson(PowerVariance):
         return precision * log_poisson_peak(y)
 
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
-        return rng.poisson(mean * precision, shape) / precision
+        return rng.poisson(np.minimum(mean * precision, 1e18), shape) / precision
 
 
 class QuasiPoisson(Poisson):
@@ -343,6 +344,9 @@ class Tweedie(PowerVariance):
 
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
         p = self.power
+        if p > 2:
+            gamma_shape = precision * mean ** (2 - p)
+            return np.maximum(rng.standard_gamma(gamma_shape, shape), 1e-100) * (mean / gamma_shape)
         jumps = rng.poisson(precision * mean ** (2 - p) / (2 - p), shape)
         return rng.standard_gamma(jumps * (2 - p) / (p - 1)) * ((p - 1) * mean ** (p - 1) / precision)
 

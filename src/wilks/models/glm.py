@@ -45,10 +45,13 @@ class Glm(RegressionModel):
         self.can_recede = family.includes_edges and family.support[0] == 0 and 0 in family.link.tails
         self.coordinates, self._start = self._prepare(rounding)
         self.size = self.coordinates.n_free
-        self.can_simulate = family.has_law and rows.whole is not None and self._has_whole_numbers()
+        self.can_simulate = rows.whole is not None and self._has_whole_numbers()
+        self.can_vary_more = family.support[1] != 1 or totals.has_proportions
 
     def _has_whole_numbers(self) -> bool:
         family, totals = self.family, self.totals
+        if family.draws_means and not family.has_law:
+            return True
         if totals.fractional_repeats or (family.is_discrete and totals.fractional_counts):
             return False
         if family.draws_means:
@@ -252,7 +255,7 @@ class Glm(RegressionModel):
     def _cluster_scores(self, theta: Array, block: Block) -> list[tuple[Array, Array]]:
         return self._cluster_sums(times(self._scores(theta, block), block.frequency)[None], block)
 
-    def _units(self, theta: Array, block: Block) -> Units:
+    def _units(self, theta: Array, axes: Array | None, block: Block) -> Units:
         family, (y, eta, _) = self._family(theta), self._rows_at(theta, block)
         mean, weight = family.mean(eta), ones_if_none(precision(block), block)
         slope, variance = family.link.slope(eta, mean), family.variance(mean)
@@ -261,8 +264,12 @@ class Glm(RegressionModel):
         skew = rate / (weight * spread)
         bend = skew if family.is_canonical else family.link.curvature(eta, mean) * spread / slope
         gain = np.copysign(np.sqrt(family.fisher(eta) * weight), slope) * (self._limits(block) == 0)
-        z = np.zeros((len(y), 1, self.size))
-        np.multiply(block.x.toarray(), gain[:, None], out=z[:, 0, : block.x.shape[1]])
+        width = block.x.shape[1]
+        if axes is None:
+            z = np.zeros((len(y), 1, self.size))
+            np.multiply(block.x.toarray(), gain[:, None], out=z[:, 0, :width])
+        else:
+            z = (block.x.matvec(axes[:width].T) * gain).T[:, None]
         # Rows that are fitted perfectly add nothing, though their cumulants overflow.
         live = (np.abs(gain) > 1e-50 * np.abs(gain).max(initial=0)) & (variance > 0)
         columns = ((y - mean) / spread, skew, skew * skew + curve / weight, bend)
@@ -276,6 +283,7 @@ class Glm(RegressionModel):
 
     def _draw(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int, block: Block) -> Array:
         weights = ones_if_none(prior(block), block)
+        dispersion = dispersion if self.can_vary_more else 1.0
         return self._family(theta).draw(rng, self._means(theta, block), weights / dispersion, (size, len(weights)))
 
     # What a fit reports.

@@ -190,11 +190,15 @@ class Multinomial(RegressionModel):
     def _cluster_scores(self, theta: Array, block: Block) -> list[tuple[Array, Array]]:
         return self._cluster_sums(times(self._gaps(theta, block)[1:], prior(block)), block)
 
-    def _units(self, theta: Array, block: Block) -> Units:
+    def _units(self, theta: Array, axes: Array | None, block: Block) -> Units:
         probabilities, weight = self._probabilities(theta, block).T, ones_if_none(precision(block), block)[:, None]
         root = np.sqrt(probabilities * weight)
-        contrasts = (np.eye(self.pieces) - probabilities[:, None, :])[..., 1:] * root[..., None]
-        z = (contrasts[..., None] * block.x.toarray()[:, None, None, :]).reshape(len(root), self.pieces, self.size)
+        if axes is None:
+            contrasts = (np.eye(self.pieces) - probabilities[:, None, :])[..., 1:] * root[..., None]
+            z = (contrasts[..., None] * block.x.toarray()[:, None, None, :]).reshape(len(root), self.pieces, self.size)
+        else:
+            changes = self._predictors(axes.T, block)
+            z = ((changes - (changes * probabilities.T).sum(axis=1, keepdims=True)) * root.T).T
         skew = np.where(root > 1e-50, 1 / root, 0)
         residual = (self._indicators(block.y).T - probabilities) * weight * skew
         return Units(z, residual, skew, skew * skew, skew, ones_if_none(block.frequency, block), block.cluster)

@@ -80,8 +80,8 @@ class RegressionModel(Model):
         """Weights and responses whose least-squares fit is a good start."""
 
     @abstractmethod
-    def _units(self, theta: Array, block: Block) -> Units:
-        """A block's rows as units."""
+    def _units(self, theta: Array, axes: Array | None, block: Block) -> Units:
+        """A block's rows as units. See `reduce_units` for `axes`."""
 
     @abstractmethod
     def _draw(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int, block: Block) -> Array:
@@ -181,13 +181,21 @@ class RegressionModel(Model):
     def limit(self, direction: Array) -> Self:
         return self._with(direction=direction, _sample=None)
 
-    def reduce_units(self, theta: Array, function: Callable[[Units], Total]) -> Total:
-        return self._sum(self._reduce_units, theta, function)
+    def reduce_units(self, theta: Array, function: Callable[[Units], Total], axes: Array | None = None) -> Total:
+        return self._sum(self._reduce_units, theta, function, axes)
 
-    def _reduce_units(self, theta: Array, function: Callable[[Units], Total], block: Block) -> Total:
-        parts = slices(block.x.shape[0], max(BLOCK_CELLS // (self.pieces * self.size + 1), 64))
+    def _reduce_units(
+        self, theta: Array, function: Callable[[Units], Total], axes: Array | None, block: Block
+    ) -> Total:
+        width = self.size if axes is None else axes.shape[1]
+        parts = slices(block.x.shape[0], max(BLOCK_CELLS // (self.pieces * width + 1), 64))
         blocks = [block] if len(parts) == 1 else map(block.take, parts)
-        return reduce(add, (function(self._units(theta, part)) for part in blocks))
+        return reduce(add, (function(self._units(theta, axes, part)) for part in blocks))
+
+    def thinned(self, size: int) -> Self:
+        if self.is_streamed or self.rows.shape[0] < 3 * size:
+            return self
+        return self._with(rows=self.rows.sample(size), n=self.n * size / self.rows.shape[0], _sample=None)
 
     def _cluster_sums(self, scores: Array, block: Block) -> list[tuple[Array, Array]]:
         """The clusters in a block, and the sums of their scores, from the scores in each predictor."""
@@ -243,6 +251,7 @@ class Tally(NamedTuple):
     fractional_counts: bool
     fractional_weights: bool
     fractional_repeats: bool
+    has_proportions: bool  # Whether the responses are anything but single outcomes, 0 or 1.
 
     def merge(self, other: "Tally") -> "Tally":
         sums = map(sum, zip(self[:3], other[:3], strict=True))
@@ -262,7 +271,7 @@ def tally(block: Block) -> Tally:
     """Sum up a block, whose `y` is a proportion where there are trials."""
     y, weights, n_rows = block.y, prior(block), len(block.y)
     if not n_rows:
-        return Tally(0, 0, 0, math.inf, -math.inf, False, False, False)
+        return Tally(0, 0, 0, math.inf, -math.inf, False, False, False, False)
     return Tally(
         n_rows if block.frequency is None else float(block.frequency.sum()),
         n_rows if weights is None else float(weights.sum()),
@@ -272,4 +281,5 @@ def tally(block: Block) -> Tally:
         is_fractional(times(y, block.trials)) and (block.weight is None or is_fractional(y * precision(block))),
         is_fractional(precision(block)),
         is_fractional(block.frequency),
+        bool(np.count_nonzero(y * y != y) or (block.trials is not None and block.trials.max() > 1)),
     )
