@@ -81,9 +81,12 @@ def main():
     import dask.dataframe as dd
     from dask.distributed import Client
 
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
         read = dd.read_csv if options.file.suffix == ".csv" else dd.read_parquet
-        measure(read(options.file), record_passes(DaskParts))
+        frame = read(options.file)
+        measure(frame, record_passes(DaskParts))
+        sent = sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+        print(f"\nThe workers sent {sent / 1e3:,.0f} kB in all, for {frame.npartitions} partitions.")
 
 
 if __name__ == "__main__":

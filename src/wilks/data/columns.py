@@ -10,6 +10,7 @@ from wilks.errors import InputError
 from wilks.numerics.types import Array
 
 _MOST_COUNTED_VALUES = 1 << 20
+_MOST_SORTED_IN_PYTHON = 20_000
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", ".")
 DATE_TEXT = (
@@ -175,7 +176,12 @@ def _from_objects(name: str, values: Array) -> Column:
 
 
 def _sorted_labels(codes: Array, distinct: Array) -> Column:
-    order = distinct.argsort()
+    if len(distinct) > _MOST_SORTED_IN_PYTHON:
+        import pyarrow.compute as pc
+
+        order = pc.sort_indices(distinct).to_numpy()
+    else:
+        order = distinct.argsort()
     ranks = np.zeros(len(order) + 1, dtype=np.intp)
     ranks[order] = np.arange(len(order))
     return Column(Labels(ranks.take(codes), distinct[order]), _mask(codes < 0))
