@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from wilks.api.counting_spectrum import Eigenspectrum as Eigenspectrum
     from wilks.api.fit import Fit as Fit
     from wilks.api.geometry import Geometry as Geometry
+    from wilks.api.planning import plan as plan
+    from wilks.api.planning_result import Plan as Plan
+    from wilks.api.planning_result import PowerTable as PowerTable
     from wilks.api.region import Region as Region
     from wilks.api.regression import glm as glm
     from wilks.api.regression import glm_xy as glm_xy
@@ -31,6 +34,9 @@ _HOMES = {
     "Fit": "api.fit",
     "Geometry": "api.geometry",
     "Region": "api.region",
+    "plan": "api.planning",
+    "Plan": "api.planning_result",
+    "PowerTable": "api.planning_result",
     "glm": "api.regression",
     "glm_xy": "api.regression",
 }

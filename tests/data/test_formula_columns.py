@@ -11,6 +11,11 @@ from wilks.data.formula import matrix, read_design, read_regression
 from wilks.numerics.coded import CodedDesign
 
 
+def design_of(right, table):
+    data = read_design(right, table, {})
+    return data.rows.whole.x, data.layout
+
+
 def make_table(n=300, seed=0):
     rng = np.random.default_rng(seed)
     return pd.DataFrame(
@@ -108,7 +113,7 @@ def test_random_formulas_match_formulaic(form):
 @pytest.mark.parametrize("coding", ["treatment", "helmert", "SAS"])
 def test_balanced_contrasts_give_the_sum_coded_coefficients(right, coding):
     def fitted(kind):
-        x, _, layout = read_design(right.format(**{name: f"C({name}, contr.{kind})" for name in "abc"}), TABLE)
+        x, layout = design_of(right.format(**{name: f"C({name}, contr.{kind})" for name in "abc"}), TABLE)
         return np.linalg.lstsq(x.toarray(), TABLE.y)[0], layout
 
     (coef, layout), (sum_coef, sum_layout) = fitted(coding), fitted("sum")
@@ -122,7 +127,7 @@ def test_balanced_contrasts_give_the_sum_coded_coefficients(right, coding):
 
 def test_a_boolean_is_balanced_like_a_factor():
     def effect_of_a(right):
-        x, _, layout = read_design(right, TABLE)
+        x, layout = design_of(right, TABLE)
         return layout.balanced_contrasts()["a"] @ np.linalg.lstsq(x.toarray(), TABLE.y)[0]
 
     np.testing.assert_allclose(effect_of_a("a*flag"), effect_of_a("a*C(flag)"))
@@ -137,7 +142,7 @@ def test_coded_products_equal_dense_ones(right, monkeypatch):
     monkeypatch.setattr(matrix, "_COLUMNS_PER_STRAND", 0)
     rng = np.random.default_rng(2)
     table = make_table(1000).assign(g=pd.Categorical(np.arange(1000) % 410), h=pd.Categorical(np.arange(1000) % 7))
-    x = read_design(right, table)[0]
+    x = design_of(right, table)[0]
     assert isinstance(x, CodedDesign)
     dense = formulaic.model_matrix(right, table).to_numpy(float)
     for rows in (slice(None), rng.integers(0, 1000, 50), slice(0, 0)):

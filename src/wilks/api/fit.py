@@ -29,6 +29,8 @@ from wilks.text.document import Document, Result, as_text
 if TYPE_CHECKING:
     import pandas as pd
 
+    from wilks.api.planning_result import Plan
+
 _MOST_TERMS_PRINTED = 40  # Each costs a null fit.
 
 
@@ -262,6 +264,15 @@ class Fit(Result):
         check_choice("kind of residual", kind, ("response", "pearson", "deviance"))
         with reading(self._verify):
             return self._regression().residuals(self._estimate, kind)
+
+    def plan(self, coef: Any = None, *, dispersion: float | None = None) -> "Plan":
+        """A `Plan` with this fit as the pilot study: its rows stand for the population, its estimates for the truth.
+
+        `coef` replaces some estimates, for example by the least effect worth finding, and `dispersion` Pearson's.
+        """
+        from wilks.api.planning import from_pilot
+
+        return from_pilot(self, coef, dispersion)
 
     def _regression(self) -> Predictor:
         if self._predictor is None:

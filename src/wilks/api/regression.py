@@ -65,10 +65,7 @@ def glm(
 
     specification = Specification(family, link, var_power, shape, reference)
     options = row_options(trials, exposure, offset, var_weights, freq_weights, cluster)
-    # As in R, a formula may use the caller's functions and constants. The command line offers none.
-    caller = sys._getframe(1)
-    is_ours = caller.f_globals.get("__name__", "").startswith("wilks.")
-    names_from = None if is_ours else ChainMap(caller.f_locals, caller.f_globals)
+    names_from = callers_names()
     with np.errstate(all="ignore"):
         rows = read_regression(
             formula, data, options, categorical_response=specification.has_classes, sheet=sheet, names_from=names_from
@@ -108,6 +105,13 @@ def glm_xy(
         rows = read_arrays(x, y, names, options, categorical_response=specification.has_classes)
         rounding = 6e-8 if getattr(x, "dtype", None) == np.float32 else 0.0
         return fit_rows(specification, rows, robust, information, rounding)
+
+
+def callers_names() -> ChainMap[str, Any] | None:
+    """As in R, a formula may use the functions and constants of whoever called us. The command line offers none."""
+    caller = sys._getframe(2)
+    is_ours = caller.f_globals.get("__name__", "").startswith("wilks.")
+    return None if is_ours else ChainMap(caller.f_locals, caller.f_globals)
 
 
 def row_options(*values: Any) -> dict[str, Any]:

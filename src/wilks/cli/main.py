@@ -8,6 +8,7 @@ import typer
 
 from wilks import __version__
 from wilks.cli.count import count
+from wilks.cli.power import power
 from wilks.cli.regression import test
 from wilks.errors import InputError
 
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(test)
 app.command()(count)
+app.command()(power)
 
 
 @app.callback(invoke_without_command=True)

@@ -111,12 +111,13 @@ class Specification:
             model: Glm = NegativeBinomialGlm(family.link, rows, totals, n_clusters, rounding)
         else:
             model = Glm(family, rows, totals, n_clusters, rounding)
-        power = "" if self.var_power is None else f", power {self.var_power:g}"
-        return Built(model, f"{self._title}{power}, {self.link} link", None, notes)
+        return Built(model, self.title, None, notes)
 
     @property
-    def _title(self) -> str:
-        return f"{self.family.replace('_', ' ').capitalize()} regression"
+    def title(self) -> str:
+        name = f"{self.family.replace('_', ' ').capitalize()} regression"
+        power = "" if self.var_power is None else f", power {self.var_power:g}"
+        return name if self.has_classes else f"{name}{power}, {self.link} link"
 
     def _build_classes(
         self, rows: Rows, response: str, levels: tuple[Any, ...], n_clusters: int, rounding: float
@@ -136,7 +137,7 @@ class Specification:
         rows = rows.map(partial(_recoded, np.argsort(order).astype(float)))
         model = Multinomial(len(levels), rows, rows.reduce(tally, Tally.merge), n_clusters, rounding)
         classes = tuple(levels[code] for code in order)
-        return Built(model, self._title, classes, [f"Each class is compared with {response} = {classes[0]}."])
+        return Built(model, self.title, classes, [f"Each class is compared with {response} = {classes[0]}."])
 
 
 def _number(name: str, value: Any) -> float:

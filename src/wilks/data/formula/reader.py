@@ -1,7 +1,7 @@
 """From a formula and a table to the rows of a regression. The steps are the same for one part and for many."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,10 +32,10 @@ from wilks.data.formula.survey import (
 from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.formula.transforms import LEARNERS, Basis
 from wilks.data.parts import Parts, Whole
-from wilks.data.regression import WEIGHTS, RegressionData, assemble, require
+from wilks.data.regression import WEIGHTS, RegressionData, assemble, counted_mask, require
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows
-from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.design import DenseDesign
 from wilks.numerics.types import Array
 
 
@@ -229,17 +229,34 @@ def read_regression(
 
 
 def read_design(
-    formula: str, table: Any, *, names_from: Mapping[str, Any] | None = None
-) -> tuple[Design, Array | None, FormulaLayout]:
-    """The design, offset and layout of a formula's right side, on a table's complete rows."""
+    formula: str,
+    table: Any,
+    options: Mapping[str, Any],
+    *,
+    sheet: Any = None,
+    names_from: Mapping[str, Any] | None = None,
+) -> RegressionData:
+    """A formula's right side on a table's complete rows, in memory and with a response of zeros."""
     parsed = _parse(formula)
-    source = open_source(table, _names(parsed._replace(response=None), {}))
-    parsed = _with_dot(formula, parsed, source.names, {})
-    model = _Model(parsed, bind(parsed.mentioned.values(), source.names, names_from), (), {}, False)
-    chunk = fetch(source, model.scope.columns_of(model.expressions), {}, model.label_columns())
-    data = _read(formula, model, Whole(chunk), {}, None, drop_intercept=False)
-    assert data.rows.whole is not None and isinstance(data.layout, FormulaLayout)
-    return data.rows.whole.x, data.rows.whole.offset, data.layout
+    source = open_source(table, _names(parsed._replace(response=None), options), sheet)
+    parsed = _with_dot(formula, parsed, source.names, options)
+    scope = bind(parsed.mentioned.values(), source.names, names_from)
+    model = _Model(parsed, scope, (), option_expressions(options), False)
+    chunk = fetch(source, scope.columns_of(model.expressions), options, model.label_columns())
+    return _read(formula, model, Whole(chunk), options, None, drop_intercept=False)
+
+
+def _mask_finder(frames: Parts, n_read: int, kept: Array | None) -> Callable[[], Array]:
+    return partial(_counted_in_parts, frames) if kept is None else partial(counted_mask, n_read, kept)
+
+
+def _counted_in_parts(frames: Parts) -> Array:
+    masks: list[Array] = []
+    parts = frames.reduce(lambda frame: [(frame.n_rows + frame.n_incomplete + frame.n_uncounted, frame.positions)])
+    for n_read, positions in parts:
+        start = 0 if frames.is_remote else sum(map(len, masks))  # A remote part counts its rows from its own first.
+        masks.append(counted_mask(n_read, None if positions is None else positions - start))
+    return np.concatenate(masks)
 
 
 def _read(
@@ -284,4 +301,5 @@ def _read(
         kept=kept,
         verify=None if rows.whole else chunks.verify,
         cluster_labels=None if clusters is None else clusters.levels,
+        find_counted=None if survey.n_rows == survey.n_read else _mask_finder(frames, survey.n_read, kept),
     )

@@ -1,0 +1,194 @@
+"""Power from the three statistics on exemplary data, and from Lemma A.2. All figures are for one observation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.errors import InputError
+from wilks.inference.comparison import wald_form
+from wilks.inference.estimate import Estimate
+from wilks.inference.hypotheses import Hypothesis
+from wilks.models.base import Units
+from wilks.models.population import Population
+from wilks.models.quadratic import Paraboloid
+from wilks.numerics.conditioning import Coordinates
+from wilks.numerics.limits import MAX_SAMPLE_SIZE
+from wilks.numerics.linalg import safe_inverse_root
+from wilks.numerics.types import Array
+from wilks.solver.newton import Status
+from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.subspace import Subspace
+
+_LOCAL = 1e-9  # Below this noncentrality the lemma is exact to more digits than a null fit would keep.
+_CERTAIN = 1e6  # A noncentrality at which the power is 1 at any level.
+
+
+class _Information(Paraboloid):
+    """One observation's expected loss, to second order."""
+
+    def __init__(self, coordinates: Coordinates, theta: Array, information: Array) -> None:
+        self.minimiser, self.minimum, self.hessian = theta, 0.0, information
+        self.n, self.size, self.coordinates = 1, len(theta), coordinates
+
+    def loss_unit(self, loss: Array) -> float:
+        return 1.0
+
+
+def informed(coordinates: Coordinates, theta: Array, information: Array) -> Estimate:
+    """The truth as an estimate from one observation, so that hypotheses about it are read as they are for a fit."""
+    model = _Information(coordinates, theta, information)
+    root = safe_inverse_root(information)
+    return Estimate(model, Optimum(model, theta, np.zeros(len(theta)), information, Status.CONVERGED, 0.0, root))
+
+
+def truth_of(population: Population) -> Estimate:
+    model = population.exemplary
+    information = model.information(population.theta[None])[0] / (model.n * population.dispersion)
+    return informed(model.coordinates, population.theta, information)
+
+
+class Law(NamedTuple):
+    """On n observations a statistic has a mean near n `noncentrality`, and `spread` times the chi-square's variance."""
+
+    df: int
+    noncentrality: float
+    spread: float = 1.0
+    keeps_mean: bool = False  # Whether the scaled chi-square makes up for what `spread` does to its other df - 1 terms.
+    n_fitted: float = -math.inf  # If finite, the test is an F test with n - n_fitted residual degrees of freedom.
+
+    def power(self, n: Array, alpha: float) -> Array:
+        shift = n * self.noncentrality + self.keeps_mean * (self.df - 1) * (1 - self.spread)
+        shift = np.clip(shift / self.spread, 0, _CERTAIN)
+        if math.isinf(self.n_fitted):
+            return 1 - special.chndtr(special.chdtri(self.df, alpha) / self.spread, self.df, shift)
+        residual = n - self.n_fitted
+        share = special.betaincinv(residual / 2, self.df / 2, alpha)  # Exact where 1 - alpha would round.
+        critical = np.where(residual < 1e7, residual * (1 - share) / share, special.chdtri(self.df, alpha)) / self.df
+        return 1 - np.nan_to_num(special.ncfdtr(self.df, np.minimum(residual, 1e7), shift, critical / self.spread))
+
+
+def least_n(power_at: Callable[[Array], Array], target: float, fewest: int) -> int:
+    """The least n past which the power stays at the target or above."""
+    grid = np.unique(np.geomspace(fewest, MAX_SAMPLE_SIZE, 24).round())
+    while True:
+        short = np.flatnonzero(power_at(grid) < target)
+        if not len(short):
+            return int(grid[0])
+        if short[-1] == len(grid) - 1:
+            raise unreachable(target, MAX_SAMPLE_SIZE)
+        low, high = grid[short[-1] : short[-1] + 2]
+        if high - low == 1:
+            return int(high)
+        grid = np.unique(np.linspace(low, high, 9).round())
+
+
+def unreachable(target: float, most: int) -> InputError:
+    return InputError(f"A power of {target:g} is unreachable: the effect is too small, even for {most:,} observations.")
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How far the truth is from a hypothesis, as each test sees it."""
+
+    truth: Estimate
+    hypothesis: Hypothesis
+    population: Population | None
+
+    @cached_property
+    def schur(self) -> float:
+        """Lemma A.2's noncentrality: the squared distance to the null, with the nuisance parameters profiled out."""
+        small, big = self._distance(self.hypothesis.small), self._distance(self.hypothesis.big)
+        return 0.0 if small - big <= 1e-12 * small else small - big
+
+    def _distance(self, space: Subspace | None) -> float:
+        """Zero if the truth lies in the subspace but for rounding, as 0.1 + 0.2 = 0.3 does."""
+        if space is None:
+            return 0.0
+        (rows, values), theta = space.equations(), self.truth.optimum.theta
+        if (np.abs(rows @ theta - values) <= 1e-13 * (np.abs(rows) @ np.abs(theta))).all():
+            return 0.0
+        return wald_form(self.truth, space) / self.truth.model.n
+
+    def law(self, test: str | None) -> Law:
+        """A test's law; with None, the lemma's."""
+        df, population = self.hypothesis.df, self.population
+        if test is None or population is None:
+            return Law(df, self.schur)
+        model = population.exemplary
+        n_fitted = model.size if model.estimates_dispersion else -math.inf
+        if model.is_quadratic or (self.schur < _LOCAL and not self._distance(self.hypothesis.big)):
+            return Law(df, self.schur, n_fitted=n_fitted)
+        statistic, variance = getattr(self, f"_{test}")(population)
+        scale = model.n * population.dispersion
+        if statistic < _LOCAL * scale:
+            return Law(df, self.schur, n_fitted=n_fitted)
+        spread = variance / (4 * statistic * population.dispersion)
+        if not 0 < spread < math.inf:
+            raise _no_formula()
+        return Law(df, statistic / scale, spread, test != "wald", n_fitted)
+
+    @cached_property
+    def fits(self) -> tuple[Optimum, Optimum]:
+        """The null model and the one that it is compared with, fitted to the exemplary data."""
+        assert self.population is not None
+        model, truth = self.population.exemplary, self.truth.optimum
+        hessian = truth.hessian * model.n * self.population.dispersion
+        full = Optimum(model, truth.theta, truth.gradient, hessian, Status.CONVERGED)
+        null, big = (
+            next(minimise_near(model, full, [space])) if space is not None and self._distance(space) else full
+            for space in (self.hypothesis.small, self.hypothesis.big)
+        )
+        if not (null.converged and big.converged):
+            raise InputError(f"No model under {self.hypothesis.label} gives every row a valid mean.")
+        return null, big
+
+    @property
+    def is_at_edge(self) -> bool:
+        """Whether the null model puts some means at the end of their range, where the formulas fail."""
+        return not self.fits[0].is_regular
+
+    # Each gives its statistic on the exemplary data, unscaled, and the variance of its linear part in the responses.
+
+    def _lr(self, population: Population) -> tuple[float, float]:
+        null, big = self.fits
+        return 2 * (null.loss - big.loss), 4 * population.loss_variance(null.centre, big.centre)
+
+    def _rao(self, population: Population) -> tuple[float, float]:
+        model, null = population.exemplary, self.fits[0]
+        if self.is_at_edge:
+            raise _no_formula()
+        information = model.information(null.theta[None]) if model.has_expected_information else null.hessian[None]
+        (step,), (statistic,) = (self.hypothesis.big or Subspace.whole(model.size)).step(
+            null.gradient[None], information
+        )
+        # The responses move the statistic through the score, and through the null fit.
+        slope = -2 * null.hessian @ step - model.reduce_units(null.theta, partial(_information_slope, step))
+        direction = self.hypothesis.small.step(slope[None], null.hessian[None])[0][0] - 2 * step
+        spacing = 1e-4 * math.sqrt(model.n * population.dispersion / (direction @ information[0] @ direction + 1e-300))
+        spacing = min(spacing, 1e-2)
+        variance = population.loss_variance(null.theta + spacing * direction, null.theta - spacing * direction)
+        return statistic, variance / (2 * spacing) ** 2
+
+    def _wald(self, population: Population) -> tuple[float, float]:
+        model, theta, scale = population.exemplary, population.theta, population.exemplary.n * population.dispersion
+        information, slope = self.truth.optimum.hessian * scale, np.zeros(len(theta))
+        for sign, space in ((1, self.hypothesis.small), (-1, self.hypothesis.big)):
+            if space is not None:
+                gap = theta - space.project(theta[None], information[None])[0]
+                slope += sign * (2 * information @ gap + model.reduce_units(theta, partial(_information_slope, gap)))
+        return self.schur * scale, float(slope @ self.truth.bread @ slope) / model.n
+
+
+def _information_slope(direction: Array, units: Units) -> Array:
+    """The gradient of direction' information direction."""
+    z = units.z.reshape(-1, len(direction))
+    return ((2 * units.bend - units.skew) * units.copies[:, None]).ravel() * (z @ direction) ** 2 @ z
+
+
+def _no_formula() -> InputError:
+    return InputError('The null model puts some means at the end of their range. Use method="simulate".')

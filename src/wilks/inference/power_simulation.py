@@ -1,0 +1,162 @@
+"""Power by simulation: batches of studies are drawn from the population, fitted and tested."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.inference.comparison import score_statistic
+from wilks.inference.hypotheses import Hypothesis
+from wilks.inference.power import Effect, unreachable
+from wilks.models.base import Model
+from wilks.models.population import check_simulated
+from wilks.numerics.design import slices
+from wilks.numerics.limits import MAX_SAMPLE_SIZE, MAX_SIMULATED_ROWS
+from wilks.numerics.progress import with_progress
+from wilks.numerics.tails import critical_value
+from wilks.numerics.threads import parallel_map
+from wilks.numerics.types import Array
+from wilks.solver.newton import Solution, Status
+from wilks.solver.optimum import minimise_batch
+from wilks.solver.subspace import Subspace
+
+_BATCH_CELLS = 100_000
+_FEWEST_DESIGNS = 100  # Studies in a batch share their covariates, so random covariates need many batches.
+_TOLERANCE = 1e-5  # On the squared decrement before the last step. It cannot move a statistic across a critical value.
+
+
+class Simulated(NamedTuple):
+    """Each test's share of rejections, and its Monte Carlo standard error."""
+
+    power: Array
+    se: Array
+
+
+def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, size: int, seed: int) -> Simulated:
+    """A study in which a test has no value counts as one that does not reject."""
+    population = effect.population
+    assert population is not None
+    check_simulated(population, n)
+    whole, fractions = _shares(population.table.frequency, len(population.table.y), n)
+    most = min(max(_BATCH_CELLS // (population.rows_drawn(n) * population.exemplary.pieces), 4), 1000)
+    most = min(most, max((1 << 22) // population.exemplary.size**2, 1))
+    is_random = whole.sum() < n
+    sizes = [
+        part.stop - part.start
+        for part in slices(size, min(most, max(size // _FEWEST_DESIGNS, 1)) if is_random else most)
+    ]
+    residual = n - population.exemplary.size if population.exemplary.estimates_dispersion else math.inf
+    critical = critical_value(alpha, effect.hypothesis.df, residual)
+    starts = [np.append(theta, population.shapes) for theta in (*(fit.centre for fit in effect.fits), population.theta)]
+    hypothesis = _with_shapes(effect.hypothesis, len(population.shapes))
+    allocate = partial(_allocated, np.flatnonzero(whole), whole[whole > 0], fractions, len(whole), n - int(whole.sum()))
+
+    def rejections(batch: int) -> Array:
+        rng = np.random.default_rng([seed, batch])
+        model = population.study(*allocate(rng), rng, sizes[batch])
+        statistics = _statistics(model, hypothesis, [np.tile(start, (sizes[batch], 1)) for start in starts], tests)
+        return np.count_nonzero(statistics > critical, axis=1)
+
+    counts = np.array(list(with_progress(parallel_map(rejections, range(len(sizes))), len(sizes), "Simulating")))
+    power = counts.sum(axis=0) / size
+    within = (power * size + 0.5) * ((1 - power) * size + 0.5) / (size + 1) ** 2 / size
+    between = ((counts - np.outer(sizes, power)) ** 2).sum(axis=0) / size**2 if is_random else 0.0
+    return Simulated(power, np.sqrt(np.maximum(within, between)))
+
+
+def _shares(frequency: Array | None, n_rows: int, n: int) -> tuple[Array, Array | None]:
+    """How often each row fits into a study, and its chance of one more place: None where all chances are equal."""
+    if frequency is None:
+        return np.full(n_rows, n // n_rows), None
+    expected = frequency * (n / frequency.sum())
+    whole = np.floor(expected * (1 + 1e-14))
+    return whole.astype(np.int64), (expected - whole).clip(0)
+
+
+def _allocated(
+    rows: Array, counts: Array, fractions: Array | None, n_rows: int, left: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """A study's rows and their counts. The places that are left go to rows drawn without replacement."""
+    if not left:
+        return rows, counts
+    if fractions is None:
+        extra = rng.choice(n_rows, left, replace=False)
+    else:
+        order = rng.permutation(n_rows)
+        extra = order[np.searchsorted(fractions[order].cumsum()[:-1], rng.random() + np.arange(left))]
+    rows, places = np.unique(np.concatenate([rows, extra]), return_inverse=True)
+    return rows, np.bincount(places, np.concatenate([counts, np.ones(left)]))
+
+
+def _with_shapes(hypothesis: Hypothesis, n_shapes: int) -> Hypothesis:
+    def widened(space: Subspace) -> Subspace:
+        return Subspace._make(
+            None if part is None else np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, n_shapes)], constant_values=fill)
+            for part, fill in zip(space, (True, 0, 0, 0), strict=True)
+        )
+
+    return hypothesis._replace(small=widened(hypothesis.small), big=hypothesis.big and widened(hypothesis.big))
+
+
+def _statistics(model: Model, hypothesis: Hypothesis, starts: list[Array], tests: Sequence[str]) -> Array:
+    """(tests, studies). Only the fits that the tests need are made."""
+    spaces, fits = (hypothesis.small, hypothesis.big, None), dict[int, Solution]()
+
+    def fit(which: int) -> Solution:
+        which = 2 if spaces[which] is None else which
+        if which not in fits:
+            solution = minimise_batch(model, starts[which], spaces[which], _TOLERANCE)
+            failed = solution.status[:, None] > Status.BLOCKED
+            fits[which] = solution._replace(theta=np.where(failed, np.nan, solution.theta))
+        return fits[which]
+
+    def information(solution: Solution) -> Array:
+        return model.information(solution.theta) if model.has_expected_information else solution.hessian
+
+    def statistic(test: str) -> Array | float:
+        if test == "lr":
+            return 2 * (model.loss(fit(0).theta) - model.loss(fit(1).theta))
+        if test == "rao":
+            return score_statistic(fit(0).gradient, information(fit(0)), hypothesis)
+        theta, metric = fit(2).theta, information(fit(2))
+        return _distance(theta, metric, hypothesis.small) - _distance(theta, metric, hypothesis.big)
+
+    dispersion = model.pearson(fit(2).theta) / (model.n - model.size) if model.estimates_dispersion else 1.0
+    return np.array([statistic(test) for test in tests]) / dispersion
+
+
+def _distance(theta: Array, metric: Array, space: Subspace | None) -> Array | float:
+    if space is None:
+        return 0.0
+    gap = theta - space.project(theta, metric)
+    return np.vecdot(gap, np.matvec(metric, gap))
+
+
+def simulated_n(effect: Effect, test: str, target: float, alpha: float, size: int, seed: int, guess: int) -> int:
+    """Search from a guess. The normal quantile of the power is nearly linear in the root of n."""
+    assert effect.population is not None
+    fewest, goal = effect.population.fewest_rows, special.ndtri(target)
+    at_zero = special.ndtri(alpha / 2)
+    below: tuple[int, float] | None = None
+    above: tuple[int, float] | None = None
+    n = guess
+    while True:
+        (power,), (se,) = simulate_power(effect, n, [test], alpha, size, seed)
+        quantile = float(special.ndtri(np.clip(power, 0.5 / size, 1 - 0.5 / size)))
+        below, above = ((n, quantile), above) if power < target else (below, (n, quantile))
+        if above and above[0] <= (below[0] + 1 if below else fewest):
+            return above[0]
+        if below and above:
+            share = (goal - below[1]) / max(above[1] - below[1], 1e-9)
+            root = math.sqrt(below[0]) + np.clip(share, 0.05, 0.95) * (math.sqrt(above[0]) - math.sqrt(below[0]))
+        else:
+            root = math.sqrt(n) * np.clip((goal - at_zero) / max(quantile - at_zero, 1e-9), 0.5, 2)
+        aim = max(math.ceil(root * root), below[0] + 1 if below else fewest)
+        if abs(power - target) < 2 * se:
+            return min(aim, above[0]) if above else aim
+        if aim > MAX_SAMPLE_SIZE or effect.population.rows_drawn(aim) > MAX_SIMULATED_ROWS:
+            raise unreachable(target, n)
+        n = min(aim, above[0] - 1) if above else aim

@@ -1,0 +1,193 @@
+"""A regression as the truth about a population: its exemplary data, and studies drawn from it.
+
+Exemplary data have each response at its expected value, so their loss is the expected loss, up to a constant.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from wilks.errors import InputError
+from wilks.models.catalogue import Specification
+from wilks.models.families import Family
+from wilks.models.glm import Glm
+from wilks.models.multinomial import Multinomial
+from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
+from wilks.models.regression import RegressionModel, is_fractional, ones_if_none, precision, prior, repeat_rows, tally
+from wilks.numerics.blocks import Block, MemoryRows
+from wilks.numerics.conditioning import Coordinates, rebased
+from wilks.numerics.design import DenseDesign
+from wilks.numerics.limits import MAX_SIMULATED_ROWS, check_limit
+from wilks.numerics.types import Array
+
+_WIDEST_WRITTEN_OUT = 50  # Up to here a batch of Hessians is quickest as one dense product.
+
+
+class Population(ABC):
+    """`table` has the covariate rows in working coordinates, with frequencies as shares. `theta` is the truth."""
+
+    exemplary: RegressionModel
+    table: Block
+    theta: Array
+    dispersion = 1.0
+    shapes: tuple[float, ...] = ()  # The true values of the parameters that a study estimates beyond `theta`.
+
+    def _settle(self, exemplary: RegressionModel, table: Block, coefficients: Array, basis: Array | None) -> None:
+        self.exemplary, self.table = exemplary, table if basis is None else rebased(basis, table)
+        self.theta = parameters_of(exemplary.coordinates, coefficients)
+
+    @property
+    def fewest_rows(self) -> int:
+        """A study needs a row for each column, and one more for a dispersion."""
+        return self.table.x.shape[1] + self.exemplary.estimates_dispersion
+
+    @abstractmethod
+    def loss_variance(self, first: Array, second: Array) -> float:
+        """The variance of loss(first) - loss(second), on the table's rows with responses drawn from the truth."""
+
+    @abstractmethod
+    def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
+        """The model that a study would fit: these rows, each `counts` times, with a batch of `size` responses."""
+
+    @abstractmethod
+    def rows_drawn(self, n: int) -> int:
+        """How many responses a study of `n` rows needs. One draw may stand for all the repeats of a row."""
+
+    def _rows(self, rows: Array, counts: Array, *, repeated: bool) -> Block:
+        block = self.table.take(rows)._replace(frequency=counts.astype(float) if counts.max() > 1 else None)
+        block = repeat_rows(block) if repeated else block
+        return block._replace(x=DenseDesign(block.x.toarray())) if block.x.shape[1] <= _WIDEST_WRITTEN_OUT else block
+
+
+class _MeanPopulation(Population):
+    def __init__(self, family: Family, table: Block, coefficients: Array, dispersion: float, free_shape: bool) -> None:
+        self.family, self.dispersion = family, dispersion
+        eta = table.x.matvec(coefficients) + (0.0 if table.offset is None else table.offset)
+        table = table._replace(y=family.mean(eta))
+        _check_means(family, table.y, eta)
+        exemplary = self._fitted = Glm(family, MemoryRows(table), tally(table))
+        self._settle(exemplary, table, coefficients, exemplary.coordinates.matrix)
+        if free_shape and isinstance(family, NegativeBinomial):
+            self.shapes = (family.alpha,)
+
+    def loss_variance(self, first: Array, second: Array) -> float:
+        family, table = self.family, self.table
+        etas = table.x.matvec(np.array([first, second])) + (0.0 if table.offset is None else table.offset)
+        variance = family.variance(table.y) * self.dispersion / ones_if_none(precision(table), table)
+        # The difference is linear in the response, so any second response in the support gives its slope.
+        other = (table.y < 0.5).astype(float) if family.support[1] == 1 else table.y + np.sqrt(variance)
+        change = family.loss(other, etas) - family.loss(table.y, etas)
+        slope = (change[0] - change[1]) / (other - table.y) * ones_if_none(precision(table), table)
+        return float(ones_if_none(table.frequency, table) @ np.where(variance > 0, slope**2 * variance, 0))
+
+    @cached_property
+    def _study_model(self) -> Glm:
+        if not self.shapes:
+            return self._fitted
+        return NegativeBinomialGlm(self.family.link, self._fitted.rows, self._fitted.totals)
+
+    @property
+    def _pools_repeats(self) -> bool:
+        return self.family.draws_means and not self.family.estimates_dispersion
+
+    def rows_drawn(self, n: int) -> int:
+        return min(n, len(self.table.y)) if self._pools_repeats else n
+
+    def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
+        block = self._rows(rows, counts, repeated=not self._pools_repeats)
+        precisions = ones_if_none(prior(block), block) / self.dispersion
+        return self._study_model.with_rows(block._replace(y=self._draw(rng, block.y, precisions, size)))
+
+    def _draw(self, rng: np.random.Generator, mean: Array, precisions: Array, size: int) -> Array:
+        """A quasi family states no law, so one with its mean and variance stands in."""
+        family, shape = self.family, (size, len(mean))
+        if family.support[1] == 1 and (is_fractional(precisions) or precisions.min() < 0.5):
+            if precisions.min() < 1:
+                raise InputError(
+                    "No proportion can vary that much, so it cannot be simulated: the dispersion exceeds the trials."
+                )
+            total = np.maximum(precisions - 1, 1e-6)
+            return rng.beta(total * mean.clip(1e-300), total * (1 - mean).clip(1e-300), shape)
+        if family.has_law or family.is_discrete:
+            return family.draw(rng, mean, precisions, shape)
+        scale = family.variance(mean) / (precisions * mean)
+        return np.maximum(rng.standard_gamma(mean / scale, shape), 1e-100) * scale
+
+
+class _ClassPopulation(Population):
+    def __init__(self, n_classes: int, table: Block, coefficients: Array) -> None:
+        if table.offset is not None or table.trials is not None:
+            raise InputError("The multinomial family takes no offset, exposure or trials.")
+        n_rows, width = table.x.shape
+        self._chances = special.softmax(_predictors(coefficients, table), axis=0)
+        # Each row appears once for each class, as often as that class is expected.
+        cells = table.take(np.tile(np.arange(n_rows), n_classes))._replace(
+            y=np.arange(n_classes, dtype=float).repeat(n_rows),
+            frequency=(self._chances * ones_if_none(table.frequency, table)).ravel(),
+        )
+        exemplary = Multinomial(n_classes, MemoryRows(cells), tally(cells))
+        matrix = exemplary.coordinates.matrix
+        basis = None if matrix is None else matrix[:width, : exemplary.size // (n_classes - 1)]
+        self._settle(exemplary, table, coefficients, basis)
+
+    def loss_variance(self, first: Array, second: Array) -> float:
+        change = _predictors(first - second, self.table)
+        change -= (self._chances * change).sum(axis=0)
+        return float((self._chances * change**2).sum(axis=0) @ ones_if_none(prior(self.table), self.table))
+
+    def rows_drawn(self, n: int) -> int:
+        return n if self.table.weight is None else round(n * self.table.weight.mean())
+
+    def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
+        return self.exemplary.with_rows(self._rows(rows, counts, repeated=False)).simulate(self.theta, 1.0, rng, size)
+
+
+def parameters_of(coordinates: Coordinates, coefficients: Array) -> Array:
+    """The parameters with the same predictors. An aliased column's effect passes to the columns that span it."""
+    matrix, null = coordinates.matrix, coordinates.null
+    if matrix is None:
+        return coefficients
+    return np.linalg.solve(matrix if null is None else np.hstack([matrix, null]), coefficients)[: coordinates.n_free]
+
+
+def _predictors(coefficients: Array, table: Block) -> Array:
+    """(classes, rows), with the baseline first."""
+    return np.vstack([np.zeros(table.x.shape[0]), table.x.matvec(coefficients.reshape(-1, table.x.shape[1]))])
+
+
+def _check_means(family: Family, mean: Array, eta: Array) -> None:
+    low, high = family.support
+    inside = ((mean > low) | (low in family.link.tails)) & ((mean < high) | (high in family.link.tails))
+    valid = np.isfinite(mean) & inside & np.isfinite(family.fisher(eta))
+    if not valid.all():
+        row = int(valid.argmin())
+        raise InputError(
+            f"These coefficients give a row the linear predictor {eta[row]:g}, which is no valid {family.name} mean "
+            f"under the {family.link.name} link. Coefficients are on the link's scale."
+        )
+
+
+def population_of(
+    specification: Specification, table: Block, coefficients: Array, dispersion: float | None, *, free_shape: bool
+) -> Population:
+    """The population whose covariates are `table`. With `free_shape`, studies estimate a negative binomial's size."""
+    table = table._replace(cluster=None)
+    family = None if specification.has_classes else specification.law()
+    if dispersion not in (None, 1) and (family is None or not family.estimates_dispersion):
+        raise InputError(
+            f"The {specification.family} family has no dispersion to set. "
+            "For more variance, use quasibinomial, quasipoisson or negative_binomial."
+        )
+    if family is None:
+        return _ClassPopulation(len(coefficients) // table.x.shape[1] + 1, table, coefficients)
+    if isinstance(family, NegativeBinomial) and specification.shape is None:
+        raise InputError("Give the true size as shape. The variance is mean + mean^2 / shape.")
+    if table.trials is not None and family.support != (0, 1):
+        raise InputError(f"Trials belong to the binomial families. For a {family.name} rate, give exposure.")
+    return _MeanPopulation(family, table, coefficients, dispersion or 1.0, free_shape)
+
+
+def check_simulated(population: Population, n: int) -> None:
+    check_limit("rows in a simulated study", population.rows_drawn(n), MAX_SIMULATED_ROWS, 'Use method="auto".')
