@@ -11,7 +11,16 @@ import numpy as np
 
 from wilks.data.columns import Labels, as_column, as_labels, python_values
 from wilks.data.layouts import PlainNames
-from wilks.data.regression import NewRows, RegressionData, as_vector, assemble, require, total_offset, uncounted_note
+from wilks.data.regression import (
+    NewRows,
+    RegressionData,
+    as_vector,
+    assemble,
+    counted_mask,
+    require,
+    total_offset,
+    uncounted_note,
+)
 from wilks.errors import InputError, listed
 from wilks.numerics.blocks import Block, MemoryRows
 from wilks.numerics.design import DenseDesign, Design, SparseDesign, slices
@@ -103,7 +112,8 @@ def read_arrays(
         _check_finite(design, layout.names)
     notes = () if kept is None else (uncounted_note(n_rows - len(kept)),)
     n_clusters = 0 if cluster_labels is None else len(cluster_labels)
-    return RegressionData(rows, layout, "y", levels, n_clusters, notes, kept, kept, verify, cluster_labels)
+    counted = None if kept is None else partial(counted_mask, n_rows, kept)
+    return RegressionData(rows, layout, "y", levels, n_clusters, notes, kept, kept, verify, cluster_labels, counted)
 
 
 def array_layout(names: Any, width: int, options: Mapping[str, Any]) -> ArrayLayout:

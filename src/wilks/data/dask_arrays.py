@@ -10,7 +10,7 @@ import numpy as np
 
 from wilks.data.arrays import array_layout, read_arrays
 from wilks.data.dask_parts import DaskParts
-from wilks.data.regression import WEIGHTS, RegressionData, uncounted_note
+from wilks.data.regression import WEIGHTS, RegressionData, counted_mask, uncounted_note
 from wilks.data.streams import StreamedRows
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block
@@ -54,6 +54,7 @@ def read_dask_arrays(
         n_clusters=0 if seen.clusters is None else len(seen.clusters),
         notes=(uncounted_note(n_rows - seen.n_rows),) if seen.n_rows < n_rows else (),
         cluster_labels=seen.clusters,
+        find_counted=partial(_counted, parts, matrix.chunks[0]) if seen.n_rows < n_rows else None,
     )
 
 
@@ -86,6 +87,11 @@ def _read_chunk(names: Sequence[str], keys: list[str], categorical: bool, chunk:
     for name in options.keys() & WEIGHTS:
         uncounted |= options[name] == 0
     return None if uncounted.all() else read_arrays(x, y, names, options, categorical_response=categorical)
+
+
+def _counted(parts: DaskParts, lengths: Sequence[int]) -> Array:
+    kept = parts.reduce(lambda data: [np.arange(0) if data is None else data.kept])
+    return np.concatenate(list(map(counted_mask, lengths, kept)))
 
 
 def _survey(data: RegressionData | None) -> _Seen:

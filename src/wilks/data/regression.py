@@ -68,6 +68,7 @@ class RegressionData:
     kept: Array | None = None  # The positions of the rows kept; None stands for all.
     verify: Callable[[], None] | None = None  # Raises if data that were too large to copy have changed.
     cluster_labels: Array | None = None  # What the user calls each cluster, by its code.
+    find_counted: Callable[[], Array] | None = None  # If rows were left out: whether each of the user's rows counts.
 
 
 def as_vector(name: str, values: Any, n_rows: int) -> Array:
@@ -127,6 +128,13 @@ def assemble(
         return block, None
     kept = np.flatnonzero(counted)
     return block.take(kept), kept
+
+
+def counted_mask(n_read: int, kept: Array | None) -> Array:
+    """Whether each row is among the positions `kept`, where None stands for all."""
+    mask = np.zeros(n_read, dtype=bool)
+    mask[slice(None) if kept is None else kept] = True
+    return mask
 
 
 def uncounted_note(n_rows: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from wilks.models.base import Cumulants, Derivatives, Units
 from wilks.models.families import Family
 from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, times
+from wilks.models.row_terms import RowTerms, conjugate, loss_change
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.programmes import interior_point
 from wilks.numerics.types import Array
@@ -277,6 +278,28 @@ class Glm(RegressionModel):
         law = (np.where(live, mean, 0.5), weight, np.where(live, 1 / (weight * spread), 0))
         cumulants = partial(_standardised_cumulants, family, *law)
         return Units(z, residual, skew, kurtosis, bend, ones_if_none(block.frequency, block), block.cluster, cumulants)
+
+    def row_terms(self, theta: Array) -> RowTerms:
+        family, block = self._family(theta), self._in_memory()
+        y, eta, weights = self._rows_at(theta, block)
+        weights, mean, (first, second) = ones_if_none(weights, block), family.mean(eta), family.derivatives(y, eta)
+        expected = (family.fisher(eta) * weights)[None, None]
+        observed = expected if family.is_canonical else (second * weights)[None, None]
+        units = self._units(theta, np.zeros((self.size, 1)), block)
+        rate = np.ones(1) if family.is_canonical else family.link.slope(eta, mean) / family.variance(mean)
+        rate = np.copysign(rate, family.link.slope(eta, mean))
+        growth = None if self.concordance is None else family.growth(eta)
+        return RowTerms(
+            *(block.x, -(first * weights)[None], expected, observed, units.copies, block.cluster),
+            units=units._replace(z=np.copysign(np.sqrt(expected[0, 0] / units.copies), rate)),
+            span=abs(rate.mean()) if family.is_discrete and np.ptp(rate) < 0.05 * abs(rate.mean()) else 0.0,
+            growth=None if growth is None else np.broadcast_to(growth, eta.shape),
+            loss_change=partial(loss_change, family, y, eta, weights, family.loss(y, eta)),
+            conjugate=partial(conjugate, family, mean, weights) if family.is_canonical else None,
+        )
+
+    def _built_on(self, rows: Rows) -> "Glm":
+        return Glm(self.family, rows, self.totals)
 
     def _simulated_rows(self) -> Block:
         return self._in_memory() if self.family.draws_means else super()._simulated_rows()

@@ -17,6 +17,7 @@ from wilks.models.regression import (
     repeat_rows,
     times,
 )
+from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.design import BLOCK_CELLS, slices
 from wilks.numerics.types import Array
@@ -202,6 +203,16 @@ class Multinomial(RegressionModel):
         skew = np.where(root > 1e-50, 1 / root, 0)
         residual = (self._indicators(block.y).T - probabilities) * weight * skew
         return Units(z, residual, skew, skew * skew, skew, ones_if_none(block.frequency, block), block.cluster)
+
+    def row_terms(self, theta: Array) -> RowTerms:
+        block = self._in_memory()
+        chances, weights = self._probabilities(theta, block)[1:], prior(block)
+        information = times((np.eye(len(chances))[..., None] - chances) * chances[:, None], weights)
+        scores = times(self._gaps(theta, block)[1:], weights)
+        return RowTerms(block.x, scores, information, information, ones_if_none(block.frequency, block), block.cluster)
+
+    def _built_on(self, rows: Rows) -> "Multinomial":
+        return Multinomial(self.pieces, rows, self.totals)
 
     def _simulated_rows(self) -> Block:
         block = self._in_memory()

@@ -11,6 +11,7 @@ from wilks.models.families import POSITIVE_LINKS, Family
 from wilks.models.glm import Glm
 from wilks.models.links import Link
 from wilks.models.regression import Tally, prior, times
+from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.special import log_poisson_peak, log_remainder, stirling_error, times_log1p
 from wilks.numerics.types import Array
@@ -134,6 +135,13 @@ class NegativeBinomialGlm(Glm):
 
     def meat(self, theta: Array) -> Array:
         return self._padded(super().meat(theta), 1.0)  # As in R, the sandwich takes the size as known.
+
+    def row_terms(self, theta: Array) -> RowTerms:
+        terms, mean = super().row_terms(theta), self.family.mean(self._eta(theta, self._in_memory()))
+        return terms._replace(coupling=terms.scores[0] * mean / (1 + theta[-1] * mean))
+
+    def _built_on(self, rows: Rows) -> "NegativeBinomialGlm":
+        return NegativeBinomialGlm(self.family.link, rows, self.totals)
 
     def deviance(self, theta: Array, loss: float) -> float:
         return 2 * float(self._sum(self._half_deviance, theta))

@@ -11,6 +11,7 @@ MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 200
 MAX_RESAMPLES = 10_000_000
 MAX_CLUSTER_LEVERAGE_CELLS = 200_000_000
+MAX_SCAN_CELLS = 500_000_000  # Rows times coefficients of a scan's null fit, which is held in memory.
 MAX_CLASSES = 500
 MAX_OUTLINE_POINTS = 100_000
 MAX_CHANNELS = 10_000  # Unless there are fewer snapshots than this.
