@@ -106,6 +106,14 @@ def test_a_file_that_has_changed_is_refused(tmp_path):
             use()
 
 
+def test_a_callers_function_must_work_row_by_row(parquet):
+    names = {"double": lambda x: 2 * x, "centred": lambda x: x - x.mean()}
+    assert read_regression("y ~ double(x)", parquet, {}, names_from=names).notes == ()
+    assert "depends on other rows" in read_regression("y ~ centred(x)", TABLE, {}, names_from=names).notes[0]
+    with pytest.raises(InputError, match="depends on other rows"):
+        read_regression("y ~ centred(x)", parquet, {}, names_from=names)
+
+
 def test_options_must_be_columns(path):
     with pytest.raises(InputError, match="name of one of its columns"):
         read_regression("y ~ x", path, {"offset": TABLE.x})

@@ -39,7 +39,7 @@ class DaskParts(Parts):
         return tasks[0].compute(optimize_graph=False)
 
     def first(self, function: Callable[[Any], Any]) -> Any:
-        return next(filter(None, (task.compute() for task in self._tasks(function))))
+        return next(filter(None, (task.compute() for task in self._tasks(function))), None)
 
 
 @dataclass(frozen=True)

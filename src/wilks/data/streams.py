@@ -145,7 +145,7 @@ class FileParts(Parts):
             return reduce(merge, results)
 
     def first(self, function: Callable[[Any], Any]) -> Any:
-        return next(filter(None, map(partial(self._apply, function), self.batches)))
+        return next(filter(None, map(partial(self._apply, function), self.batches)), None)
 
     def verify(self) -> None:
         self.batches.verify()

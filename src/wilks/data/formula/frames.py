@@ -98,6 +98,26 @@ def evaluate_numbers(expression: Expression, frame: Frame, scope: Scope) -> Arra
         return as_numbers(values)
 
 
+def depends_on_other_rows(expression: Expression, frame: Frame, scope: Scope) -> bool:
+    """Whether some rows alone get other values than among all, as with a caller's function that subtracts a mean."""
+
+    def plain(rows: Frame) -> Array:
+        values = evaluate(expression, rows, scope)
+        if isinstance(values, Labels):
+            return values.levels.take(values.codes)
+        return values.values if isinstance(values, Basis) else as_numbers(values)
+
+    some = np.arange(frame.n_rows // 2, frame.n_rows)
+    together = plain(frame)[..., some]
+    try:
+        alone = plain(frame.take(some))
+    except InputError:
+        return True
+    if alone.shape != together.shape or alone.dtype.kind != "f":
+        return not np.array_equal(alone, together)
+    return not np.allclose(alone, together, rtol=1e-9, atol=1e-12 * np.abs(together).max())
+
+
 def summed(offsets: Iterable[Expression], frame: Frame, scope: Scope) -> Array | None:
     """The sum of some offsets, as a new array."""
     values = [evaluate_numbers(offset, frame, scope) for offset in offsets]

@@ -10,7 +10,15 @@ import numpy as np
 
 from wilks.data.columns import Labels, Values, as_labels, as_numbers, python_values
 from wilks.data.formula.expressions import Expression
-from wilks.data.formula.frames import Frame, Variable, complete_rows, evaluate, evaluate_numbers, summed
+from wilks.data.formula.frames import (
+    Frame,
+    Variable,
+    complete_rows,
+    depends_on_other_rows,
+    evaluate,
+    evaluate_numbers,
+    summed,
+)
 from wilks.data.formula.functions import FACTOR_FUNCTIONS, numbers
 from wilks.data.formula.inputs import fetch, fetch_parts, open_source, option_expressions, row_labels
 from wilks.data.formula.layout import FormulaLayout, lay_out
@@ -129,6 +137,15 @@ class _Model:
         values = {label: evaluate(item, row, self.scope) for label, item in self.formula.variables.items()}
         effects_by_term(self.formula.terms, {label: Coding(kind_of(item).endings) for label, item in values.items()})
         return True
+
+    def entangled(self, frame: Frame) -> tuple[list[str]] | None:
+        """The expressions in which a function of the caller's mixes rows, judged from a part that has some."""
+        if frame.n_rows < 2:
+            return None
+        theirs = (
+            item for item in self.expressions if any(node.calls(*self.scope.functions) for node in item.root.walk())
+        )
+        return ([item.label for item in theirs if depends_on_other_rows(item, frame, self.scope)],)
 
     def evaluated(self, frame: Frame) -> _Evaluated | Survey:
         n_complete = frame.n_rows + frame.n_uncounted
@@ -259,6 +276,18 @@ def _counted_in_parts(frames: Parts) -> Array:
     return np.concatenate(masks)
 
 
+def _entanglement_notes(model: _Model, frames: Parts) -> tuple[str, ...]:
+    """A value that depends on other rows would differ from part to part, and between fitted and new rows."""
+    if not model.scope.functions:
+        return ()
+    (labels,) = frames.first(model.entangled) or ([],)
+    if labels and not isinstance(frames, Whole):
+        raise InputError(f"{labels[0]:.200} depends on other rows, and this table is read in parts. Make it a column.")
+    return tuple(
+        f"{label} depends on other rows, so predict will work it out from the new rows alone." for label in labels
+    )
+
+
 def _read(
     text: str, model: _Model, chunks: Parts, options: Mapping[str, Any], index: Any, drop_intercept: bool
 ) -> RegressionData:
@@ -270,7 +299,7 @@ def _read(
         frames.first(model.check_width)
     parts = frames.map(model.evaluated)
     survey = parts.reduce(lambda part: part if isinstance(part, Survey) else part.survey, merge_surveys)
-    notes = reading_notes(model.formula, survey)
+    notes = reading_notes(model.formula, survey) + _entanglement_notes(model, frames)
     codings = {label: coding_of(label, survey.kinds[label]) for label in model.formula.variables}
     offsets = {name: options[name] for name in ("offset", "exposure") if name in options}
     offsets = {name: value if np.isscalar(value) else None for name, value in offsets.items()}
