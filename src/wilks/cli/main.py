@@ -3,6 +3,8 @@
 import atexit
 import gc
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -36,6 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # The process is ours. Searching the imported libraries for garbage is a seventh of a run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # For labels that it cannot encode.
     try:
         app(arguments, prog_name="wilks")
     except (InputError, OSError) as error:
