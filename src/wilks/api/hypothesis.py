@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wilks.api.labels import reading
-from wilks.inference.calibration import Calibration, PValue, Verdict
+from wilks.inference.calibration import Calibration
 from wilks.inference.comparison import TESTS
+from wilks.inference.diagnosis import Verdict
+from wilks.inference.resampling import PValue
 from wilks.text import fit as wording
 from wilks.text.document import Document, Result, as_text
 
@@ -104,6 +106,14 @@ class HypothesisResult(Result):
     def pvalue_se(self) -> float | None:
         """The Monte Carlo standard error of `pvalue`, or None if nothing was simulated."""
         return self._reported.standard_error
+
+    @property
+    def resampled(self) -> "pd.DataFrame":
+        """The three statistics in each of `n_resamples` parametric refits under the null."""
+        import pandas as pd
+
+        with reading(self._verify):
+            return pd.DataFrame(self._calibration.resampled.copy(), columns=list(TESTS))
 
     @cached_property
     def _row(self) -> wording.TermRow:

@@ -1,18 +1,30 @@
-"""The p-value to report, and a verdict on each textbook test."""
+"""The p-value to report: the cheapest method that holds its level on these data."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wilks.errors import InputError, check_choice
+from wilks.inference import flips
+from wilks.inference.bootstrap import draw_all, draw_rao, refit_cost
 from wilks.inference.comparison import TESTS, Comparison
+from wilks.inference.diagnosis import FEW_ROWS, NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
+from wilks.inference.resampling import PValue, draw_statistics, monte_carlo, tail_scale
+from wilks.inference.saddlepoint import saddlepoint_log_pvalue
 from wilks.numerics.limits import MAX_RESAMPLES, check_limit
+from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array
+
+_SPREAD = 0.015  # Below this concentration, so many rows carry the robust Rao test that chi-square holds.
+_BUDGET_SECONDS = 0.08
+_FEWEST_RESAMPLES = 499
+_FAR, _BEYOND_RESAMPLING = math.log(1e-3), math.log(1e-6)
+_MOST_UNSEEN_VARIANCE = 30  # A result that survives this many times the variance seen needs no other support.
 
 
 class Settings(NamedTuple):
@@ -27,50 +39,193 @@ class Settings(NamedTuple):
             raise InputError(f"n_resamples must be a whole number of at least 1, not {n_resamples!r}.")
         check_limit("resamples", int(n_resamples), MAX_RESAMPLES)
         try:
-            seed = int(np.random.default_rng(rng).integers(1 << 62)) if rng != 0 else 0
+            generator = np.random.default_rng(rng)
         except (TypeError, ValueError) as error:
             raise InputError(f"rng must be a whole number of zero or more, or a NumPy generator: {error}.") from error
-        return cls(calibration, int(n_resamples), seed)
-
-
-class PValue(NamedTuple):
-    log: float
-    method: str
-    standard_error: float | None = None
-
-
-class Verdict(NamedTuple):
-    trust: str = "unchecked"
-    critical_n: float = math.nan
-
-
-class Findings(NamedTuple):
-    variance_ratio: float | None = None
-    wald_shrinks: bool = False
-    few_rows: float | None = None
-    unit: str = "rows"
+        seed = rng if isinstance(rng, int | np.integer) else generator.integers(1 << 62)
+        return cls(calibration, int(n_resamples), int(seed))
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """Everything is computed when first read."""
+
     comparison: Comparison
     settings: Settings
 
-    def log_pvalue(self, test: str) -> float:
-        return self.comparison.log_pvalue(test)
-
     @cached_property
-    def reported(self) -> PValue:
-        return PValue(self.comparison.log_pvalue("rao"), "asymptotic Rao")
+    def diagnosis(self) -> Diagnosis | None:
+        """None where there is nothing to check, or nothing to check it with."""
+        estimate = self.comparison.estimate
+        is_checkable = estimate.model.has_units and self.comparison.is_valid and estimate.dispersion > 0
+        return Diagnosis(self.comparison) if is_checkable else None
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
-        return dict.fromkeys(TESTS, Verdict())
+        return {test: self.diagnosis.verdict(test) if self.diagnosis else Verdict() for test in TESTS}
+
+    @property
+    def findings(self) -> Findings:
+        return self.diagnosis.findings if self.diagnosis else Findings()
+
+    def log_pvalue(self, test: str) -> float:
+        """One of the three tests' own p-values."""
+        if self.settings.calibration == "bootstrap" and self.comparison.is_valid:
+            return self._bootstrapped(test, self.resampled[:, TESTS.index(test)]).log
+        return self.comparison.log_pvalue(test)
 
     @cached_property
-    def findings(self) -> Findings:
-        return Findings()
+    def resampled(self) -> Array:
+        """(resamples, 3): all three statistics under the null fit."""
+        model = self.comparison.estimate.model
+        if self.comparison.estimate.uses_sandwich:
+            raise InputError(
+                "The bootstrap draws independent rows from the model, which a robust or clustered fit does not trust. "
+                'Use calibration="robust".'
+            )
+        if not model.can_simulate:
+            raise InputError(
+                "The bootstrap needs a law to draw from: whole counts and weights, rows in memory, or a simulator."
+            )
+        return draw_statistics(
+            partial(draw_all, self.comparison), self.settings.n_resamples, model.batch_size, self.settings.seed
+        )
+
+    @cached_property
+    def reported(self) -> PValue:
+        comparison, diagnosis, calibration = self.comparison, self.diagnosis, self.settings.calibration
+        if not comparison.is_valid:
+            return PValue(
+                comparison.log_pvalue("lr"), "impossible null" if comparison.df and comparison.is_impossible else "none"
+            )
+        if calibration == "bootstrap":
+            test = "rao" if diagnosis else "lr"
+            return self._bootstrapped(test, self.resampled[:, TESTS.index(test)])
+        if calibration == "robust" or comparison.estimate.uses_sandwich:
+            return self._robust() if diagnosis and calibration != "asymptotic" else self._robust_rao()
+        if diagnosis is None:
+            return self._unchecked()
+        if calibration == "asymptotic":
+            return self._textbook()
+        if diagnosis.contradiction is not None:
+            robust, bound = self._robust(), self._inflated(diagnosis)
+            return bound if bound.log < min(robust.log, math.log(0.05)) else robust
+        trusting = self._under_model(diagnosis)
+        return self._confirmed(diagnosis, trusting) if comparison.estimate.model.estimates_dispersion else trusting
+
+    # If the model's variance is right.
+
+    def _textbook(self) -> PValue:
+        comparison = self.comparison
+        if self.diagnosis and self.diagnosis.is_exact:
+            return PValue(comparison.log_pvalue("rao"), "F" if comparison.hypothesis.surface else "exact F")
+        return PValue(
+            comparison.log_pvalue("rao"), "Rao F" if comparison.estimate.model.estimates_dispersion else "Rao"
+        )
+
+    def _unchecked(self) -> PValue:
+        """With no expansion to go by, simulate if that is possible. LR leans least on the information matrix."""
+        comparison, model = self.comparison, self.comparison.estimate.model
+        log = comparison.log_pvalue("lr")
+        if self.settings.calibration == "asymptotic" or not model.can_simulate or not log > _BEYOND_RESAMPLING:
+            return PValue(log, "LR, unchecked")
+        total = min(self.settings.n_resamples, _FEWEST_RESAMPLES)
+        lr = draw_statistics(
+            lambda *args: draw_all(comparison, *args)[:, 2], total, model.batch_size, self.settings.seed, comparison.lr
+        )
+        return self._bootstrapped("lr", lr)
+
+    def _under_model(self, diagnosis: Diagnosis) -> PValue:
+        comparison, model, textbook = self.comparison, self.comparison.estimate.model, self._textbook()
+        if diagnosis.is_exact:
+            return textbook
+        expansion, is_known = diagnosis.expansion, not diagnosis.dispersion_guard
+        if expansion is not None and is_known and expansion.guard <= TOLERANCE and comparison.null.is_regular:
+            return self._unless_far(
+                diagnosis, PValue(log_tail(expansion.corrected_rao(comparison.rao), expansion.df), "corrected Rao")
+            )
+        if diagnosis.index("rao") <= (TOLERANCE if expansion is None else 1.5 * NEGLIGIBLE):
+            return self._unless_far(diagnosis, textbook)
+        if (tail := self._far_tail(diagnosis)).log < _BEYOND_RESAMPLING:
+            return tail
+        if not model.can_simulate:
+            return self._robust()
+        total = min(self.settings.n_resamples, max(int(_BUDGET_SECONDS / refit_cost(comparison)), _FEWEST_RESAMPLES))
+        rao = draw_statistics(
+            partial(draw_rao, comparison), total, model.batch_size, self.settings.seed, comparison.rao
+        )
+        return self._bootstrapped("rao", rao)
+
+    def _unless_far(self, diagnosis: Diagnosis, near: PValue) -> PValue:
+        """An expansion holds only while the squared statistic is small beside the effective number of rows."""
+        if near.log > _FAR or self.comparison.rao**2 * diagnosis.carriers.roughness < 2 * (self.comparison.df + 2):
+            return near
+        return self._far_tail(diagnosis)
+
+    def _far_tail(self, diagnosis: Diagnosis) -> PValue:
+        """The saddlepoint if there is one. Else LR, whose tail has the right exponent, unless Rao's is larger."""
+        comparison, estimate = self.comparison, self.comparison.estimate
+        plain = max(PValue(comparison.log_pvalue("lr"), "LR"), self._textbook())
+        if plain.log > _FAR or diagnosis.expansion is None or diagnosis.dispersion_guard or comparison.df > 1:
+            return plain
+        null, (tested, nuisance) = comparison.null, diagnosis.null_axes
+        log = saddlepoint_log_pvalue(
+            null.smooth_model, null.theta, tested[:, 0], free=nuisance, dispersion=estimate.dispersion
+        )
+        return PValue(log, "saddlepoint Rao") if math.isfinite(log) else plain
+
+    def _bootstrapped(self, test: str, statistics: Array) -> PValue:
+        comparison, name = self.comparison, "LR" if test == "lr" else test.capitalize()
+
+        def tail(_: Array) -> PValue:
+            if test == "rao" and self.diagnosis and (far := self._far_tail(self.diagnosis)).method != "LR":
+                return far
+            statistic = min(comparison.statistic(test), comparison.lr) * min(tail_scale(statistics, comparison.df), 1)
+            return PValue(
+                log_tail(statistic, comparison.df, comparison.estimate.df_denominator), f"bootstrap {name}, tail"
+            )
+
+        return monte_carlo(statistics, comparison.statistic(test), f"bootstrap {name}", tail)
+
+    # If it may not be.
+
+    def _robust_rao(self) -> PValue:
+        comparison = self.comparison
+        return PValue(log_tail(comparison.robust_rao, comparison.df, comparison.estimate.df_denominator), "robust Rao")
+
+    def _robust(self) -> PValue:
+        assert self.diagnosis is not None
+        comparison, model, null = self.comparison, self.comparison.estimate.model, self.comparison.null
+        seen, df = self.diagnosis.carriers, comparison.df
+        noise = seen.concentration * (1 + (0 if model.n_clusters else min(seen.mean_roughness, 10) / 2))
+        is_spread = noise * math.sqrt(df) + seen.shrinkage / 4 < _SPREAD
+        if is_spread or (model.n_clusters or model.n_pieces / 10) * df * model.size > flips.MOST_CELLS:
+            return self._robust_rao()
+        if not self.diagnosis.null_axes.tested.shape[1]:
+            return PValue(0.0, "sign-flip Rao")
+        return flips.Flips(null.smooth_model, null.theta, self.diagnosis.null_axes).pvalue(
+            self.settings.n_resamples, self.settings.seed
+        )
+
+    def _inflated(self, diagnosis: Diagnosis) -> PValue:
+        """A few rows have few patterns of signs, however large their effect. This bound has no such floor."""
+        comparison = self.comparison
+        ratio = max([1.0, *(contrast.ratio for contrast in diagnosis.survey.contrasts)])
+        statistic = min(comparison.rao, comparison.lr) / (_MOST_UNSEEN_VARIANCE * ratio)
+        return PValue(log_tail(statistic, comparison.df, comparison.estimate.df_resid), "Rao, variance bound")
+
+    def _confirmed(self, diagnosis: Diagnosis, trusting: PValue) -> PValue:
+        """Where a few rows carry the test their variance cannot be seen, so a finding needs an echo in sign flips.
+
+        With any variances, the size at 5% is then at most about 15%.
+        """
+        is_exposed = diagnosis.carriers.concentration > FEW_ROWS and self.comparison.estimate.model.can_vary_more
+        if not is_exposed or trusting.log > math.log(0.1) or self._inflated(diagnosis).log < math.log(0.05):
+            return trusting
+        robust = self._robust()
+        return robust if robust.log > max(math.log(0.13), trusting.log + math.log(2.6)) else trusting
 
 
 def reported_intervals(estimate: Estimate, positions: Array, level: float, settings: Settings) -> Array:
-    return inverted_intervals(estimate, positions, level, lambda each: Calibration(each, settings).reported.log)
+    """Invert the reported p-value. Each value is tried with the same random numbers."""
+    return inverted_intervals(estimate, positions, level, lambda each: Calibration(each, settings).reported.log, 2e-3)

@@ -75,14 +75,13 @@ class Comparison:
     @cached_property
     def wald(self) -> float:
         """From the full fit alone: a type II statistic is the difference of two quadratic forms."""
-        estimate, (_, _, small, big, surface, _) = self.estimate, self.hypothesis
-        if not self.df:
+        estimate, surface = self.estimate, self.hypothesis.surface
+        involved = self.hypothesis.small.equations()[0] if surface is None else surface.rows
+        if not self.df or not estimate.optimum.is_determined(involved).all():
             return math.nan
         if surface is None:
-            return max(wald_form(estimate, small) - wald_form(estimate, big), 0.0)
+            return wald_statistic(estimate.optimum.theta, estimate.covariance, self.hypothesis)
         normals = surface.normals(estimate.optimum.theta)
-        if not estimate.optimum.is_determined(surface.rows).all():
-            return math.nan
         return inverse_form(surface.gaps(estimate.optimum.theta), normals @ estimate.covariance @ normals.T)
 
     @property
@@ -132,14 +131,16 @@ def score_statistic(gradient: Array, information: Array, hypothesis: Hypothesis)
     return big[1] - hypothesis.small.step(gradient, information)[1]
 
 
-def wald_form(estimate: Estimate, space: Subspace | None) -> float:
-    """The squared distance from the estimate to a subspace, in standard errors."""
-    if space is None:
-        return 0.0
+def wald_form(theta: Array, covariance: Array, space: Subspace) -> float:
+    """The squared distance to a subspace, in standard errors."""
     rows, values = space.equations()
-    if not estimate.optimum.is_determined(rows).all():
-        return math.nan
-    return inverse_form(rows @ estimate.optimum.theta - values, rows @ estimate.covariance @ rows.T)
+    return inverse_form(rows @ theta - values, rows @ covariance @ rows.T)
+
+
+def wald_statistic(theta: Array, covariance: Array, hypothesis: Hypothesis) -> float:
+    """The distance to the small model, less that to the big one."""
+    given = 0.0 if hypothesis.big is None else wald_form(theta, covariance, hypothesis.big)
+    return max(wald_form(theta, covariance, hypothesis.small) - given, 0.0)
 
 
 def compare_all(

@@ -112,7 +112,7 @@ class Effect:
         (rows, values), theta = space.equations(), self.truth.optimum.theta
         if (np.abs(rows @ theta - values) <= 1e-13 * (np.abs(rows) @ np.abs(theta))).all():
             return 0.0
-        return wald_form(self.truth, space) / self.truth.model.n
+        return wald_form(self.truth.optimum.theta, self.truth.covariance, space) / self.truth.model.n
 
     def law(self, test: str | None) -> Law:
         """A test's law; with None, the lemma's."""

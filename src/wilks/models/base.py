@@ -163,6 +163,11 @@ class Model(ABC):
         return None
 
     @property
+    def n_pieces(self) -> float:
+        """How many pieces the units have in all, without their repeats: the measure of a pass's work."""
+        return self.n
+
+    @property
     def is_streamed(self) -> bool:
         """Whether each pass reads the data anew."""
         return False

@@ -131,6 +131,15 @@ def symmetric_root(matrix: Array) -> Array:
     return np.triu(factor)[:rank, np.argsort(order)].T / scale[:, None]
 
 
+def complement(columns: Array) -> Array:
+    """Orthonormal columns that span what the given orthonormal ones leave out."""
+    projector = np.eye(len(columns)) - columns @ columns.T
+    if not diagonal(projector).max(initial=0) > 1e-6:
+        return np.empty((len(columns), 0))
+    factor, order, rank, _ = lapack.dpstrf(projector, tol=1e-6)
+    return np.triu(factor)[:rank, np.argsort(order)].T
+
+
 def relative_eigenvalues(matrix: Array, inverse_metric: Array) -> Array:
     """The eigenvalues of inverse_metric @ matrix, largest first. Both are positive semi-definite."""
     root = symmetric_root(inverse_metric)

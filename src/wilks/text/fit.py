@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.errors import listed
-from wilks.inference.calibration import Calibration, Findings, PValue, Verdict
+from wilks.inference.calibration import Calibration
 from wilks.inference.comparison import TESTS
+from wilks.inference.diagnosis import Findings, Verdict
 from wilks.inference.estimate import Estimate
+from wilks.inference.resampling import PValue
 from wilks.text.document import Table, number, probability
 
 TEST_NAMES = {"rao": "Rao", "wald": "Wald", "lr": "LR"}
@@ -175,13 +177,16 @@ def term_figures(rows: Sequence[TermRow]) -> dict[str, Any]:
 def advice(rows: Sequence[TermRow], n: float) -> list[str]:
     """What to believe. A large, regular fit gets nothing."""
     sentences = []
-    ratios = [row.findings.variance_ratio for row in rows if row.findings.variance_ratio is not None]
-    if ratios:
-        fault = f"overdispersion, about {ratios[0]:.2g} times" if ratios[0] > 1.05 else "unequal variances"
-        terms = listed(row.label for row in rows if row.findings.variance_ratio is not None)
+    contradicted = [row for row in rows if row.findings.variance_ratio is not None]
+    if contradicted:
+        ratio, is_overall, *_ = next((row for row in contradicted if row.findings.is_overall), contradicted[0]).findings
+        fault = "The variance differs between rows"
+        if is_overall and ratio is not None:
+            kind = "overdispersion" if ratio > 1 else "underdispersion"
+            fault = f"There is {kind}: about {number(ratio, 2)} times the model's variance"
         sentences.append(
-            f"The data contradict the model's variance ({fault}), so the textbook tests of {terms} mislead at any n. "
-            "The p-value to report does not rely on that variance."
+            f"{fault}. The textbook tests of {listed(row.label for row in contradicted)} mislead at any n. "
+            "The p-value to report does not rely on the model's variance."
         )
     for row in rows:
         parts = _doubts(row, n)

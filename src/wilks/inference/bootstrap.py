@@ -1,0 +1,85 @@
+"""The parametric bootstrap: the batched solver, run on responses drawn from the null fit."""
+
+import numpy as np
+
+from wilks.inference.comparison import Comparison, score_statistic
+from wilks.models.base import Model
+from wilks.numerics.linalg import descent_step
+from wilks.numerics.types import Array
+from wilks.solver.newton import Solution, Status
+from wilks.solver.optimum import minimise_batch
+from wilks.solver.subspace import Subspace
+
+_BARRIER = 1e-11
+
+
+def refit_cost(comparison: Comparison) -> float:
+    """Roughly the seconds that one resample of Rao's statistic takes. It depends on sizes alone."""
+    model = comparison.estimate.model
+    fits = 2 if model.estimates_dispersion else 1
+    steps = 5 * (1 + 2 * (model.bounds is not None) + 4 * model.has_boundary + model.has_expected_information)
+    return fits * steps * 1e-9 * (model.n_pieces * (3 + model.size**2 / 40) + 300 + model.size**3 / 5)
+
+
+def draw_rao(comparison: Comparison, rng: np.random.Generator, size: int) -> Array:
+    """Rao's statistic, which needs the full fit only for an estimated dispersion."""
+    model, null = _null_refits(comparison, rng, size)
+    full = _refit(model, _start(comparison, null), None) if model.estimates_dispersion else null
+    return _rao(comparison, model, null) / _dispersion(comparison, model, full)
+
+
+def draw_all(comparison: Comparison, rng: np.random.Generator, size: int) -> Array:
+    """(size, 3): the Rao, Wald and LR statistics."""
+    hypothesis = comparison.hypothesis
+    model, null = _null_refits(comparison, rng, size)
+    full = _refit(model, _start(comparison, null), None)
+    big = full if hypothesis.big is None else _refit(model, _start(comparison, null), hypothesis.big)
+    information = _information(comparison, model, full)
+    wald = _wald_form(full.theta, information, hypothesis.small) - _wald_form(full.theta, information, hypothesis.big)
+    lr = 2 * (model.loss(null.theta) - model.loss(big.theta))
+    statistics = np.stack([_rao(comparison, model, null), wald, lr]).clip(0)
+    return (statistics / _dispersion(comparison, model, full)).T
+
+
+def _null_refits(comparison: Comparison, rng: np.random.Generator, size: int) -> tuple[Model, Solution]:
+    null = comparison.null
+    model = null.model.simulate(null.theta, comparison.estimate.dispersion, rng, size)
+    return model, _refit(model, np.tile(null.theta, (size, 1)), comparison.hypothesis.small)
+
+
+def _start(comparison: Comparison, null: Solution) -> Array:
+    """Each member's null fit, unless that is on its way to a limit or an edge."""
+    is_sound = np.isfinite(null.theta).all(axis=1, keepdims=True) & (not comparison.estimate.model.has_boundary)
+    is_sound &= np.abs(null.step).max(axis=1, keepdims=True) <= 1e-2 * comparison.estimate.preference.max()
+    return np.where(is_sound, null.theta, comparison.null.theta)
+
+
+def _refit(model: Model, start: Array, space: Subspace | None) -> Solution:
+    """A member that fails has NaN, which counts against the hypothesis's rejection. None is dropped."""
+    solution = minimise_batch(model, start, space)
+    failed = (solution.status > Status.STALLED)[:, None]
+    theta, gradient = (np.where(failed, np.nan, part) for part in (solution.theta, solution.gradient))
+    return solution._replace(theta=theta, gradient=gradient)
+
+
+def _information(comparison: Comparison, model: Model, solution: Solution) -> Array:
+    if comparison.estimate.observed or not model.has_expected_information:
+        return solution.hessian
+    return (model.softened(_BARRIER) if model.has_boundary else model).information(solution.theta)
+
+
+def _rao(comparison: Comparison, model: Model, null: Solution) -> Array:
+    return score_statistic(null.gradient, _information(comparison, model, null), comparison.hypothesis)
+
+
+def _wald_form(theta: Array, information: Array, space: Subspace | None) -> Array | float:
+    """The least of the quadratic at the estimate over the subspace. It falls to zero for a separated member."""
+    if space is None:
+        return 0.0
+    gap = space.place(theta) - theta
+    slope = np.matvec(information, gap)
+    return np.vecdot(gap, slope) - descent_step(space.pull(slope), space.restrict(information))[1]
+
+
+def _dispersion(comparison: Comparison, model: Model, full: Solution) -> Array | float:
+    return model.pearson(full.theta) / comparison.estimate.df_resid if model.estimates_dispersion else 1.0
