@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from wilks.errors import InputError
 
 if TYPE_CHECKING:
+    from wilks.api.choices import conditional_logit as conditional_logit
     from wilks.api.counting import count_signals as count_signals
     from wilks.api.counting_plan import SignalPlan as SignalPlan
     from wilks.api.counting_plan import plan_signals as plan_signals
@@ -37,6 +38,7 @@ _HOMES = {
     "plan": "api.planning",
     "Plan": "api.planning_result",
     "PowerTable": "api.planning_result",
+    "conditional_logit": "api.choices",
     "glm": "api.regression",
     "glm_xy": "api.regression",
 }

@@ -29,6 +29,7 @@ from wilks.text.document import Document, Result, as_text
 if TYPE_CHECKING:
     import pandas as pd
 
+    from wilks.api.choices import Chances
     from wilks.api.planning_result import Plan
 
 _MOST_TERMS_PRINTED = 40  # Each costs a null fit.
@@ -44,6 +45,7 @@ class Fit(Result):
     _remarks: tuple[str, ...] = ()
     _verify: Callable[[], None] | None = None
     _predictor: Predictor | None = None
+    _chances: "Chances | None" = None
 
     @property
     def coef(self) -> "pd.Series":
@@ -257,7 +259,8 @@ class Fit(Result):
         if level is not None:
             check_probability("level", level)
         with reading(self._verify):
-            return self._regression().predict(self._estimate, data, {"offset": offset, "exposure": exposure}, level)
+            predictor = self._chances or self._regression()
+            return predictor.predict(self._estimate, data, {"offset": offset, "exposure": exposure}, level)
 
     def residuals(self, kind: str = "deviance") -> Any:
         """Each fitted row's `"response"`, `"pearson"` or `"deviance"` residual."""

@@ -4,6 +4,9 @@ from wilks.errors import InputError
 
 MAX_COEFFICIENTS = 10_000
 MAX_DESIGN_CELLS = 4_000_000_000
+MAX_HELD_CELLS = 300_000_000  # In the matrix that a conditional logit or score matching holds in memory.
+MAX_GRAPH_VARIABLES = 100
+MAX_CUSTOM_PARAMETERS = 500
 MAX_FORMULA_LENGTH = 200_000
 MAX_FORMULA_DEPTH = 100
 MAX_CROSSED_FACTORS = 10

@@ -227,6 +227,7 @@ def read_regression(
     sheet: Any = None,
     names_from: Mapping[str, Any] | None = None,
     drop_intercept: bool = False,
+    in_memory: bool = False,
 ) -> RegressionData:
     """Evaluate a formula on a table, a dict of columns or a path.
 
@@ -240,6 +241,7 @@ def read_regression(
     parsed = _with_dot(formula, parsed, source.names, options)
     scope = bind([*response, *parsed.mentioned.values()], source.names, names_from)
     model = _Model(parsed, scope, response, option_expressions(options), categorical_response)
+    source = source._replace(stream=None) if in_memory else source
     chunks = fetch_parts(source, scope.columns_of(model.expressions), options, model.label_columns())
     data = _read(formula, model, chunks, options, source.index, drop_intercept)
     return replace(data, notes=source.notes + data.notes) if source.notes else data
