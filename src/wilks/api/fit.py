@@ -277,6 +277,33 @@ class Fit(Result):
 
         return from_pilot(self, coef, dispersion)
 
+    def scan(
+        self,
+        candidates: Any,
+        *,
+        threshold: float | None = None,
+        names: Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        missing: float | None = None,
+    ) -> "pd.DataFrame":
+        """Test each of very many columns, added alone to this model, without refitting.
+
+        By candidate, it gives `one_step` (the estimate after one Newton step), `rao`, `p` with its adjusted forms
+        `p_holm` and `p_bh`, and `lr_min` and `lr_max`, between which the LR statistic is sure to lie. A missing value
+        takes its column's mean. `attrs["notes"]` has sentences on what could not be tested.
+
+        Args:
+            candidates: A dense, sparse, memory-mapped or Dask matrix, any table, or the path of a table or `.npy` file.
+                It has a row for each row of the fit's data, with or without those that the fit dropped.
+            threshold: A p-value, such as 5e-8. Candidates whose LR bracket straddles it are refitted exactly.
+            names: Labels for the candidates. By default, a table's own, or x0, x1, ...
+            columns: The columns of a table to scan. By default, all.
+            missing: A number that marks a missing value, such as -9 in an int8 matrix.
+        """
+        from wilks.api.scanning import scan_frame
+
+        return scan_frame(self, candidates, names, columns, missing, threshold)
+
     def _regression(self) -> Predictor:
         if self._predictor is None:
             raise InputError("Only a fit from glm or glm_xy has means to predict.")

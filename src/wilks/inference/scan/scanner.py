@@ -1,0 +1,199 @@
+"""From a block of raw columns to every figure of the scan."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.errors import InputError
+from wilks.inference.estimate import Estimate
+from wilks.inference.scan.brackets import Brackets, by_reach, padded
+from wilks.inference.scan.scores import Residuals, Scores, ScoreTest
+from wilks.inference.scan.tails import Tails
+from wilks.models.regression import RegressionModel
+from wilks.numerics.design import BLOCK_CELLS, slices
+from wilks.numerics.limits import MAX_SCAN_CELLS, check_limit
+from wilks.numerics.tails import critical_value, log_tail
+from wilks.numerics.types import Array
+from wilks.solver.optimum import minimise
+
+_TAIL = math.log(0.1)  # Larger p-values are the textbook's.
+_NEAR_THRESHOLD = 100  # With no bracket, a column is refitted if its p-value is within this factor.
+
+
+class Flaw(IntEnum):
+    """Why a column has no test."""
+
+    NONE = 0
+    ALL_MISSING = 1
+    INFINITE = 2
+    CONSTANT = 3
+    ALIASED = 4
+    SINGULAR = 5
+
+
+class Method(IntEnum):
+    TEXTBOOK = 0
+    SADDLEPOINT = 1
+    MODEL_BASED = 2  # The robust p-value was smaller, and rested on too few events.
+    LR = 3
+
+
+class Findings(NamedTuple):
+    """One entry for each column."""
+
+    step: Array
+    rao: Array
+    log_p: Array
+    lr_min: Array
+    lr_max: Array
+    method: Array
+    refitted: Array
+    flaw: Array
+    n_missing: Array
+
+    @classmethod
+    def joined(cls, parts: list["Findings"]) -> "Findings":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Scanner:
+    """All that is known of the null fit. It can be sent to other machines, and used from many threads."""
+
+    def __init__(self, estimate: Estimate, threshold: float | None) -> None:
+        optimum, model = estimate.optimum, estimate.optimum.model
+        assert isinstance(model, RegressionModel)
+        if not optimum.converged or optimum.on_boundary:
+            raise InputError("A scan needs a null fit that converged, with no mean on the edge of its range.")
+        if model.estimates_dispersion and not (estimate.df_resid > 1 and estimate.dispersion > 0):
+            raise InputError("The null fit leaves no residual variation to test a new column against.")
+        check_limit("rows times coefficients in a scan's null fit", math.prod(model.rows.shape), MAX_SCAN_CELLS)
+        self.model, self.null_loss, self.dispersion = model.gathered(), optimum.loss, estimate.dispersion
+        self.terms = terms = self.model.row_terms(optimum.theta)
+        self.test = ScoreTest(estimate, terms)
+        self.df, self.df_denominator = len(terms.scores), estimate.df_denominator - 1
+        self.threshold = None if estimate.uses_sandwich else threshold
+        self.bound = model.concordance.bound if model.concordance and model.concordance.order == 2 else None
+        is_curved = self.df == 1 and not model.is_quadratic
+        self.brackets = Brackets(terms, self.bound, self.test.projection) if is_curved and self.bound else None
+        self.tails = Tails(terms, self.test.projection, self.dispersion) if is_curved else None
+        self.block_columns = max(BLOCK_CELLS // (terms.x.shape[0] * self.df), 8)
+
+    def __call__(self, candidates: Array) -> list[Findings]:
+        """Scan (rows, columns) of any real type, with NaN for a missing value."""
+        with np.errstate(all="ignore"):
+            parts = slices(candidates.shape[1], self.block_columns)
+            return [self._block(candidates[:, part]) for part in parts]
+
+    def _block(self, candidates: Array) -> Findings:
+        # A compact copy is far quicker to transpose than a few columns of a wide matrix are.
+        given = np.asfortranarray(candidates if candidates.flags.f_contiguous else candidates.copy()).T
+        rounding = 1e-13 if given.dtype == np.float32 else 1e-24
+        columns, flaw, n_missing = _filled(given, self.terms.copies)
+        residuals = self.test.projection.residuals(columns)
+        for line in np.flatnonzero(~(residuals.share > rounding) & (flaw == Flaw.NONE)):
+            flaw[line] = Flaw.ALIASED if np.ptp(columns[line]) else Flaw.CONSTANT
+        residuals.values[flaw > 0] = residuals.total[flaw > 0] = np.nan
+        scores = self.test(residuals)
+        dispersion = self._dispersions(scores.plain)
+        rao = scores.plain / dispersion if scores.robust is None else scores.robust
+        flaw[np.isnan(rao) & (flaw == Flaw.NONE)] = Flaw.SINGULAR
+        lower, upper = self._brackets(columns, residuals, scores)
+        log_p = self._log_tails(scores.plain) if scores.robust is None else self._textbook(scores.robust)
+        marks = np.zeros(len(rao), np.int8), np.zeros(len(rao), bool)
+        found = Findings(scores.step, rao, log_p, lower / dispersion, upper / dispersion, *marks, flaw, n_missing)
+        if self.tails is not None:
+            self._mend_tails(found, given, residuals, scores)
+        self._refit(found, columns)
+        return found
+
+    def _dispersions(self, plain: Array) -> Array | float:
+        """Least squares gives each larger model's own. Elsewhere it is the null fit's, as in R's add1."""
+        return self._remaining(plain) if self.model.is_quadratic else self.dispersion
+
+    def _remaining(self, plain: Array) -> Array | float:
+        """The dispersion that is left after one scoring step."""
+        if not self.model.estimates_dispersion:
+            return 1.0
+        return np.maximum(self.dispersion * (self.df_denominator + 1) - plain, 0) / self.df_denominator
+
+    def _log_tails(self, plain: Array) -> Array:
+        return self._textbook(plain / self._remaining(plain))
+
+    def _textbook(self, statistics: Array) -> Array:
+        if self.df_denominator == math.inf:
+            logs = np.log(special.chdtrc(self.df, statistics))
+        else:
+            logs = np.log(special.fdtrc(self.df, self.df_denominator, statistics / self.df))
+        for line in np.flatnonzero(logs < -600):
+            logs[line] = log_tail(statistics[line], self.df, self.df_denominator)
+        return logs
+
+    def _brackets(self, columns: Array, residuals: Residuals, scores: Scores) -> tuple[Array, Array]:
+        if self.model.is_quadratic:
+            return scores.plain, scores.plain
+        if self.brackets is not None:
+            return self.brackets(columns, residuals)
+        if self.bound is None:
+            return np.full(len(columns), np.nan), np.full(len(columns), np.nan)
+        change = self.test.changes(residuals.values, scores.shift, scores.step)
+        spread = change.max(axis=1, initial=0) - change.min(axis=1, initial=0)  # The baseline's predictor stays at 0.
+        return padded(*by_reach(scores.plain, self.bound * spread.max(axis=1)))
+
+    def _mend_tails(self, found: Findings, given: Array, residuals: Residuals, scores: Scores) -> None:
+        """Put in the saddlepoint p-values. A robust one that rests on few events cannot be below the model's."""
+        assert self.tails is not None
+        lines = np.flatnonzero(found.log_p < _TAIL)
+        if not len(lines):
+            return
+        figures = residuals.values[lines], scores.score[lines, 0], residuals.total[lines]
+        shape = self.tails.shape(given[lines].astype(np.float64), *figures)
+        logs, method = self.tails.log_pvalues(*figures, shape), Method.SADDLEPOINT
+        if scores.robust is not None:
+            logs, method = np.where(np.isnan(logs), self._log_tails(scores.plain[lines]), logs), Method.MODEL_BASED
+            # Dividing a skewed sum by its own spread multiplies its tail by about exp(skew z^3 / 3).
+            is_fragile = np.abs(shape.skew) * scores.robust[lines] ** 1.5 / 3 > 0.5
+            logs[~(is_fragile & (logs > found.log_p[lines]))] = np.nan
+        mended = ~np.isnan(logs)
+        found.log_p[lines[mended]], found.method[lines[mended]] = logs[mended], method
+
+    def _refit(self, found: Findings, columns: Array) -> None:
+        """Fit the larger model where the threshold needs it, or where only its tail can check Rao's."""
+        doubted = (found.log_p < math.log(0.01)) & (found.lr_max > 2 * found.lr_min) & (self.df > 1)
+        for line in np.flatnonzero(doubted | self._undecided(found)):
+            larger = minimise(self.model.widened(columns[line]))
+            if larger.converged:
+                statistic = max(2 * (self.null_loss - larger.loss), 0.0) / self.dispersion
+                found.lr_min[line] = found.lr_max[line] = statistic
+                found.refitted[line] = True
+                if doubted[line] and (log_p := log_tail(statistic, self.df)) > found.log_p[line]:
+                    found.log_p[line], found.method[line] = log_p, Method.LR
+
+    def _undecided(self, found: Findings) -> Array:
+        if self.threshold is None:
+            return np.zeros(len(found.rao), dtype=bool)
+        if self.bound is None:
+            return found.log_p < math.log(min(self.threshold * _NEAR_THRESHOLD, 0.5))
+        critical = critical_value(self.threshold, self.df, self.df_denominator)
+        return (found.lr_min < critical) & (found.lr_max >= critical)
+
+
+def _filled(given: Array, copies: Array) -> tuple[Array, Array, Array]:
+    """Float64 columns, with each missing value at its column's mean; their flaws; and how many each lacked."""
+    columns = given.astype(np.float64, copy=False)
+    flaw, n_missing = np.zeros(len(given), np.int8), np.zeros(len(given), np.int64)
+    lines = np.flatnonzero(~np.isfinite(columns @ copies)) if given.dtype.kind == "f" else ()
+    if len(lines):
+        columns = columns.copy() if columns is given else columns
+        for line in lines:
+            column = columns[line]
+            gaps = np.flatnonzero(np.isnan(column))
+            column[gaps], n_missing[line] = 0, len(gaps)
+            mean = column @ copies / (copies.sum() - copies[gaps].sum())
+            if len(gaps) < len(column) and math.isfinite(mean):
+                column[gaps] = mean
+            else:
+                column[:], flaw[line] = 0, Flaw.INFINITE if len(gaps) < len(column) else Flaw.ALL_MISSING
+    return columns, flaw, n_missing
