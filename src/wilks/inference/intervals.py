@@ -44,17 +44,18 @@ class Search:
     last: tuple[float, float] = (0.0, 0.0)  # A distance and its score, where 1 is the critical one.
     guess: Array | None = None
     done: bool = False
+    is_lost: bool = False  # Whether `outside` marks a fit that failed, and not a rejection.
 
     @property
     def value(self) -> Any:
         return self.origin + self.stride * self.distance
 
-    def update(self, score: float) -> None:
+    def update(self, score: float, failed: bool) -> None:
         distance, (before, score_before) = self.distance, self.last
         if score < 1:
             self.inside = distance
         else:  # Also where the test has no value, which happens only far out.
-            self.outside = distance
+            self.outside, self.is_lost = distance, failed
         slope = (score - score_before) / (distance - before)
         secant = distance + (1 - score) / slope if 0 < slope < math.inf else math.nan
         progress = abs(score - 1) < 0.7 * abs(score_before - 1) or self.outside == math.inf
@@ -65,7 +66,8 @@ class Search:
         else:
             self.distance = 8 * distance if self.outside == math.inf else (self.inside + self.outside) / 2
             self.done = self.outside - self.inside < max(self.tolerance / 100, 1e-3 * (self.tolerance > 1e-4))
-        if self.distance > _FARTHEST:
+        # Where no value that can be fitted is rejected, the end of floating point is no end of the interval.
+        if self.distance > _FARTHEST or (self.is_lost and self.outside < 1.1 * self.inside):
             self.distance, self.done = math.inf, True
         self.last = (distance, score)
 
@@ -105,10 +107,19 @@ def run_searches(
         hypotheses = [at_value(estimate, search.row, search.value) for search in going]
         comparisons = compare_all(estimate, hypotheses, [search.guess for search in going])
         for search, comparison in zip(going, with_progress(comparisons, len(going), "Profiling"), strict=True):
-            search.update(float(special.ndtri_exp(log_pvalue(comparison) - math.log(2)) / critical))
+            score = float(special.ndtri_exp(log_pvalue(comparison) - math.log(2)) / critical)
+            search.update(score, _has_failed(comparison))
             search.guess = comparison.null.theta if comparison.null.is_regular else search.guess
         if not going:
             break
+
+
+def _has_failed(comparison: Comparison) -> bool:
+    """Whether the null fit was lost to overflow or did not converge, rather than lying outside the model's domain."""
+    model, small = comparison.estimate.model, comparison.hypothesis.small
+    is_bounded = model.bounds is not None and (np.isfinite(model.bounds) & ~small.free).any()
+    is_outside = comparison.is_impossible and (is_bounded or not model.is_defined_everywhere)
+    return not (comparison.null.converged or is_outside)
 
 
 def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tolerance: float) -> Search | float:

@@ -15,6 +15,7 @@ from wilks.models.links import LINKS
 from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
 from wilks.models.regression import RegressionModel, Tally, tally
+from wilks.models.walled import WalledGlm, is_walled
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.limits import MAX_CLASSES, MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
@@ -110,7 +111,7 @@ class Specification:
         if self.family == "negative_binomial" and self.shape is None:
             model: Glm = NegativeBinomialGlm(family.link, rows, totals, n_clusters, rounding)
         else:
-            model = Glm(family, rows, totals, n_clusters, rounding)
+            model = (WalledGlm if is_walled(family) else Glm)(family, rows, totals, n_clusters, rounding)
         return Built(model, self.title, None, notes)
 
     @property

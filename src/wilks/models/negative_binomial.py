@@ -49,8 +49,8 @@ class NegativeBinomial(Family):
 
     def half_deviance(self, y: Array, mean: Array) -> Array:
         alpha, excess = np.maximum(self.alpha, 1e-100), y - mean
-        shrunk = alpha * excess / (1 + alpha * mean)
-        return times_log1p(y, excess / (mean * (1 + alpha * y))) - np.log1p(shrunk) / alpha
+        shrunk = excess / (1 + alpha * y)
+        return times_log1p(y, shrunk / mean) + np.log1p(-alpha * shrunk) / alpha
 
     def log_peak(self, y: Array, precision: Array) -> Array:
         return precision * (log_poisson_peak(y) - peak_loss(y, np.asarray(self.alpha), 0))

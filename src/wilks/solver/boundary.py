@@ -4,7 +4,7 @@ import numpy as np
 
 from wilks.models.base import Model
 from wilks.numerics.types import Array
-from wilks.solver.newton import Rule, Solution, Status, newton
+from wilks.solver.newton import Rule, Solution, Status, is_within_bounds, newton
 from wilks.solver.subspace import Subspace
 
 LIGHTEST_BARRIER = 1e-11
@@ -37,7 +37,8 @@ def walk_into(model: Model, theta: Array, space: Subspace) -> Array | None:
             anchor = target if stride >= 1 else space.anchor + stride * (target - space.anchor)
             moved = space._replace(anchor=anchor)
             point = moved.project(centred.theta, centred.hessian)
-            if np.isfinite(softened.loss(point)[0]):
+            point = point if model.bounds is None else moved.place(point.clip(*model.bounds))
+            if is_within_bounds(model, point) and np.isfinite(softened.loss(point)[0]):
                 break
             stride /= 2
             if stride < 1e-5:
