@@ -20,6 +20,7 @@ from wilks.text.document import Document, Result, Table
 
 _FEWEST_TRIED = 5
 _MOST_DECIBELS = 120
+_MOST_SENSORS = 1_000_000
 
 
 def _mixing(sensors: int, angles: Any, spacing: float, mixing: Any) -> Array:
@@ -41,7 +42,7 @@ def _mixing(sensors: int, angles: Any, spacing: float, mixing: Any) -> Array:
 
 
 def _loadings(sensors: int, angles: Any, snr_db: Any, spacing: float, correlation: float, mixing: Any) -> Array:
-    check_limit("sensors", whole_number("sensors", sensors, 2), MAX_CHANNELS)
+    check_limit("sensors", whole_number("sensors", sensors, 2), _MOST_SENSORS)
     response = _mixing(sensors, angles, spacing, mixing)
     decibels = real_numbers("snr_db", snr_db)
     if decibels.shape not in ((), response.shape[1:]) or (decibels > _MOST_DECIBELS).any():
@@ -198,6 +199,7 @@ def plan_signals(
     check_limit("draws", whole_number("draws", draws, 10), MAX_RESAMPLES)
     settings = settings_of(method, alpha, forward_backward, subarray, rng)
     loadings = _loadings(sensors, angles, snr_db, spacing, correlation, mixing)
+    check_limit("sensors", sensors, MAX_CHANNELS)
     check_channels(sensors, _FEWEST_TRIED, settings.averaging)
     if loadings.shape[1] >= (subarray or sensors):
         raise InputError(f"{subarray or sensors} sensors can count at most {(subarray or sensors) - 1} sources.")

@@ -71,12 +71,16 @@ def copies(correlation: Covariance, tolerance: Array | float = _COPY) -> Array:
     """The channels that are multiples of an earlier one."""
     if not correlation.is_root or correlation.channels <= 4 * correlation.array.shape[1]:
         return _pair_distances(correlation).min(axis=2) < np.reshape(tolerance, (-1, 1))
-    # Far more channels than snapshots: copies have the same loadings, so they are neighbours once sorted by one.
-    columns = correlation.array.swapaxes(1, 2)
-    order = np.argsort(np.abs(columns @ np.cos(np.arange(columns.shape[2]) ** 2)), axis=1, kind="stable")
-    ranked = np.take_along_axis(columns, order[..., None], axis=1)
+    # Far more channels than snapshots: copies have the same projections, so they are neighbours once sorted by one.
+    rows = correlation.array
+    probes = np.cos(np.outer([1, 2], np.arange(rows.shape[1]) ** 2))
+    keys = np.abs(probes @ rows) / np.linalg.norm(probes, axis=1, keepdims=True)
+    order = np.argsort(keys[:, 0], axis=1, kind="stable")
+    frame, place = np.nonzero(np.abs(np.diff(np.take_along_axis(keys[:, 1], order, axis=1))) < np.sqrt(2 * _COPY))
+    first, second = order[frame, place], order[frame, place + 1]
+    same = np.abs(np.vecdot(rows[frame, :, first], rows[frame, :, second])) > 1 - _COPY
     found = np.zeros(order.shape, bool)
-    np.put_along_axis(found, order[:, 1:], np.abs(np.vecdot(ranked[:, 1:], ranked[:, :-1])) > 1 - _COPY, axis=1)
+    found[frame[same], second[same]] = True
     return found
 
 

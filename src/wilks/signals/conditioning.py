@@ -19,7 +19,7 @@ _LOUD = 2.0
 _WELL_WHITENED = 0.6
 _WORTH_A_FILTER = 1.5
 _CLEAR = 3.5  # Standard errors at which colour or heavy tails are believed.
-_PIECE = 24
+_PIECE = 12
 
 
 def filtered(rows: Array, taps: Array) -> Array:
@@ -57,6 +57,12 @@ class NoiseView(NamedTuple):
         scores = scaled @ self.removed.conj()
         scaled -= scores @ self.removed.swapaxes(1, 2)
         return scaled.reshape(rows.shape), scores
+
+    def noise_energy(self, rows: Array) -> tuple[Array, Array]:
+        """The same with only the noise's energy, which takes fewer passes."""
+        scores = rows @ (self.removed.conj() * self.gains[..., None])
+        total = np.matvec(np.square(rows.view(float)), np.repeat(self.gains**2, rows.itemsize // 8, axis=1))
+        return np.maximum(total - energies(scores), 0), scores
 
 
 def _lagged(noise: Array, lag: int) -> Array:
@@ -172,8 +178,7 @@ class Conditioner(NamedTuple):
         rows = filtered(rows, self.taps).reshape(len(rows), -1, rows.shape[-1])
         if self.weighting is None:
             return rows, None
-        noise, scores = self.view.split(rows)
-        return rows, self.weighting.weights(energies(noise), scores)
+        return rows, self.weighting.weights(*self.view.noise_energy(rows))
 
 
 def typical_of(energy: Array) -> Array:

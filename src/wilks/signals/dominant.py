@@ -1,6 +1,6 @@
 """Whether a flat noise floor follows the signals, and if not, how many of them a practitioner would keep."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Floor(NamedTuple):
     dimension: Array
     n: Array
     beta: int
-    is_uneven: Array | bool = False  # Each channel was divided by its own noise level.
+    is_uneven: Any = False  # Each channel was divided by its own noise level.
 
     @property
     def is_flat(self) -> Array:

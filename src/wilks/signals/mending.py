@@ -19,7 +19,8 @@ from wilks.signals.conditioning import (
     whitening_taps,
 )
 from wilks.signals.moments import Covariance, Moments, covariance_of, energies, inverse, moments_of, squared
-from wilks.signals.noise import NoiseFit, Problem, fit_equal, fit_noise, whiten
+from wilks.signals.noise import NoiseFit, Problem, fit_equal, whiten
+from wilks.signals.unequal import fit_noise
 
 _ROWS_FOR_A_SIGNAL = 5
 _OUTLYING = 10.0  # Times the typical energy of a row.

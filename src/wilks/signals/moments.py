@@ -14,6 +14,7 @@ from wilks.numerics.types import Array
 Prepare = Callable[[Array], tuple[Array, Array | None]]
 
 _POWER_RANGE = (1e-280, 1e280)
+_FIRST_ROWS = 12
 _ROUNDING_OF_MEAN = 1e-13
 
 
@@ -27,15 +28,20 @@ def squared(values: Array) -> Array:
     return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values**2
 
 
+def _parts(rows: Array) -> Array:
+    """Real and imaginary parts side by side, copied only if a row's entries are not next to each other."""
+    return (rows if rows.strides[-1] == rows.itemsize else np.ascontiguousarray(rows)).view(float)
+
+
 def energies(rows: Array) -> Array:
     """The squared length of each row."""
-    parts = np.ascontiguousarray(rows).view(float)
+    parts = _parts(rows)
     return np.einsum("...i,...i->...", parts, parts)
 
 
 def outer_sum(rows: Array) -> Array:
     """The sum of x x* over rows. A real symmetric product does half the work of a complex one."""
-    parts = np.ascontiguousarray(rows).view(float)
+    parts = _parts(rows)
     products = parts.swapaxes(-1, -2) @ parts
     if not np.iscomplexobj(rows):
         return products
@@ -51,21 +57,33 @@ class _Sums(NamedTuple):
     scatter: Array
 
 
-def _centred(rows: Array, weights: Array | None, center: bool) -> tuple[Array, Array, Array]:
-    """The total weight, the mean, and the rows less that mean, each times the root of its weight."""
+def _mean(rows: Array, weights: Array | None, center: bool) -> tuple[Array, Array]:
+    """The total weight, and the mean if it is to be removed."""
     frames, length, channels = rows.shape
     each = np.ones((1, length)) if weights is None else weights
     total = np.broadcast_to(each.sum(axis=1), frames)
-    mean = np.zeros((frames, channels), rows.dtype)
-    if center:
-        mean = (each[:, None] @ rows.view(float))[:, 0].view(rows.dtype) / total[:, None]
-        rows = rows - mean[:, None]
-    return total, mean, rows if weights is None else rows * np.sqrt(weights)[..., None]
+    if not center:
+        return total, np.zeros((frames, channels), rows.dtype)
+    return total, (each[:, None] @ _parts(rows))[:, 0].view(rows.dtype) / total[:, None]
+
+
+def _weighted(rows: Array, weights: Array | None) -> Array:
+    return rows if weights is None else (_parts(rows) * np.sqrt(weights)[..., None]).view(rows.dtype)
 
 
 def _block_sums(block: Array, center: bool, prepare: Prepare | None) -> _Sums:
-    total, mean, rows = _centred(*(prepare(block) if prepare else (block, None)), center)
-    return _Sums(total, mean, outer_sum(rows))
+    rows, weights = prepare(block) if prepare else (block, None)
+    total, mean = _mean(rows, weights, center)
+    if not center:
+        return _Sums(total, mean, outer_sum(_weighted(rows, weights)))
+    # A mean that is smaller than the spread is taken off the sums, which saves a pass and loses no digit.
+    if (
+        rows.shape[1] > _FIRST_ROWS**2
+        and (squared(mean) <= squared(rows[:, :_FIRST_ROWS] - mean[:, None]).mean(axis=1)).all()
+    ):
+        between = (total[:, None] * mean)[:, :, None] * mean.conj()[:, None]
+        return _Sums(total, mean, outer_sum(_weighted(rows, weights)) - between)
+    return _Sums(total, mean, outer_sum(_weighted(rows - mean[:, None], weights)))
 
 
 def _merge(left: _Sums, right: _Sums) -> _Sums:
@@ -91,7 +109,10 @@ class Covariance(NamedTuple):
         return outer_sum(self.array) if self.is_root else self.array
 
     def variances(self) -> Array:
-        return squared(self.array).sum(axis=1) if self.is_root else np.einsum("fii->fi", self.array).real
+        if not self.is_root:
+            return np.einsum("fii->fi", self.array).real
+        parts = _parts(self.array)
+        return np.einsum("fri,fri->fi", parts, parts).reshape(len(parts), self.channels, -1).sum(axis=2)
 
     def take(self, frames: Array) -> "Covariance":
         return self._replace(array=self.array[frames])
@@ -149,8 +170,9 @@ class Moments(NamedTuple):
 
 def covariance_of(rows: Array, weights: Array | None = None, center: bool = False) -> tuple[Array, Covariance]:
     """The mean and the covariance of rows in memory, on its small side."""
-    _, mean, rows = _centred(rows, weights, center)
-    rows = rows / np.sqrt(rows.shape[1] - center)
+    mean = _mean(rows, weights, center)[1]
+    rows = _weighted(rows - mean[:, None], weights)
+    rows *= (rows.shape[1] - center) ** -0.5
     return mean, Covariance(rows, is_root=True) if rows.shape[1] < rows.shape[2] else Covariance(outer_sum(rows))
 
 

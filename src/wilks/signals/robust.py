@@ -12,7 +12,8 @@ from wilks.signals.conditioning import lag_one_correlation
 from wilks.signals.dominant import Floor, above_chance, dominant_count
 from wilks.signals.mending import as_it_is, mend
 from wilks.signals.moments import Moments, inverse
-from wilks.signals.noise import Problem, fit_noise
+from wilks.signals.noise import Problem
+from wilks.signals.unequal import fit_noise
 
 _FEWEST_TO_CONDITION = 16
 _MOST_OVERSAMPLING = 8

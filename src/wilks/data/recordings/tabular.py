@@ -30,6 +30,7 @@ _CLOCK = re.compile(
 _PART = re.compile(r"(.*?)(?:(?<![a-z])(re|real|i|im|imag|q))((?![a-z]).*)", re.IGNORECASE)
 _PARTNER = {"re": "im", "real": "imag", "i": "q"}
 _FEWEST_EVEN_STEPS = 8
+_ROWS_LOOKED_AT = 10_000
 _JITTER = 0.3  # Of the usual step: times rounded in print, or taken by a clock that is not quite steady.
 
 
@@ -65,6 +66,7 @@ def _numbers(name: str, column: Any, start: int) -> Array | None:
 
 def _is_clock(name: str, values: Array) -> bool:
     """Whether the values rise in even steps, or rise at all under a name such as `time`."""
+    values = values[:_ROWS_LOOKED_AT]
     steps = np.diff(values.real)
     if values.imag.any() or not len(steps) or not np.isfinite(steps).all():
         return False

@@ -34,7 +34,7 @@ def _starts(length: int, frame: int, hop: int) -> Array:
 
 def _windows(recording: Recording, starts: Array, hop: int, rows: slice) -> Array:
     span = recording.rows(slice(int(starts[0]) + rows.start, int(starts[-1]) + rows.stop))[0]
-    return np.ascontiguousarray(sliding_window_view(span, rows.stop - rows.start, axis=0)[::hop].swapaxes(1, 2))
+    return sliding_window_view(span, rows.stop - rows.start, axis=0)[::hop].swapaxes(1, 2)
 
 
 def over_time(recording: Recording, frame: int, hop: int) -> Cut:
