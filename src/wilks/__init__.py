@@ -7,6 +7,7 @@ from wilks.errors import InputError
 
 if TYPE_CHECKING:
     from wilks.api.choices import conditional_logit as conditional_logit
+    from wilks.api.comparing import compare as compare
     from wilks.api.counting import count_signals as count_signals
     from wilks.api.counting_plan import SignalPlan as SignalPlan
     from wilks.api.counting_plan import plan_signals as plan_signals
@@ -15,12 +16,16 @@ if TYPE_CHECKING:
     from wilks.api.counting_spectrum import Eigenspectrum as Eigenspectrum
     from wilks.api.fit import Fit as Fit
     from wilks.api.geometry import Geometry as Geometry
+    from wilks.api.lags import ArOrder as ArOrder
+    from wilks.api.lags import ar_order as ar_order
+    from wilks.api.matching import score_matching as score_matching
     from wilks.api.planning import plan as plan
     from wilks.api.planning_result import Plan as Plan
     from wilks.api.planning_result import PowerTable as PowerTable
     from wilks.api.region import Region as Region
     from wilks.api.regression import glm as glm
     from wilks.api.regression import glm_xy as glm_xy
+    from wilks.api.selecting import Selection as Selection
 
 __version__ = "0.1.0"
 
@@ -35,10 +40,15 @@ _HOMES = {
     "Fit": "api.fit",
     "Geometry": "api.geometry",
     "Region": "api.region",
+    "compare": "api.comparing",
+    "ar_order": "api.lags",
+    "ArOrder": "api.lags",
+    "Selection": "api.selecting",
     "plan": "api.planning",
     "Plan": "api.planning_result",
     "PowerTable": "api.planning_result",
     "conditional_logit": "api.choices",
+    "score_matching": "api.matching",
     "glm": "api.regression",
     "glm_xy": "api.regression",
 }

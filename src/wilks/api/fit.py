@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from wilks.api.choices import Chances
     from wilks.api.planning_result import Plan
+    from wilks.api.selecting import Selection
 
 _MOST_TERMS_PRINTED = 40  # Each costs a null fit.
 
@@ -124,7 +125,12 @@ class Fit(Result):
 
     @property
     def tic(self) -> float:
-        """Takeuchi's criterion: AIC with `effective_dimension` in place of `n_params`."""
+        """Takeuchi's criterion: AIC with `effective_dimension` in place of `n_params`.
+
+        A loss that is no likelihood takes the place of `-loglik`. Compare it only among fits of that same loss.
+        """
+        if not self._estimate.model.is_likelihood:
+            return self.deviance + 2 * self.effective_dimension
         return self.aic + 2 * (self.effective_dimension - self.n_params)
 
     @property
@@ -267,6 +273,23 @@ class Fit(Result):
         check_choice("kind of residual", kind, ("response", "pearson", "deviance"))
         with reading(self._verify):
             return self._regression().residuals(self._estimate, kind)
+
+    def select(
+        self, criterion: str = "bic", *, search: str = "auto", keep: Sequence[str] | str = (), top: int = 10
+    ) -> "Selection":
+        """Search the sub-models, on the same rows. An interaction stands only with the terms that it contains.
+
+        Args:
+            criterion: `"aic"`, `"aicc"`, `"bic"`, `"hq"` or `"tic"`.
+            search: `"exact"` finds the best of all subsets. `"stepwise"` drops or adds one term at a time, as
+                `"backward"` and `"forward"` do in one direction. `"nested"` adds the terms in the formula's order.
+                `"auto"` is exact up to about 20 terms, and stepwise beyond.
+            keep: Terms that every model has, as it has the intercept.
+            top: How many of the best models an exact search lists.
+        """
+        from wilks.api.selecting import select
+
+        return select(self, criterion, search, keep, top)
 
     def plan(self, coef: Any = None, *, dispersion: float | None = None) -> "Plan":
         """A `Plan` with this fit as the pilot study: its rows stand for the population, its estimates for the truth.

@@ -15,7 +15,7 @@ from wilks.errors import InputError, listed
 from wilks.inference.power import informed, truth_of
 from wilks.inference.statements import Naming, position_of
 from wilks.models.catalogue import Specification
-from wilks.models.population import parameters_of, population_of
+from wilks.models.population import population_of
 from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.linalg import diagonal, inverse, is_indefinite, null_space, rescaled, unit_scale
 from wilks.numerics.types import Array
@@ -167,4 +167,4 @@ def _truth_by_covariance(fit: "Fit", values: Array, dispersion: float | None) ->
     covariance = fit._estimate.covariance[: coordinates.n_free, : coordinates.n_free] * fit.n
     if not fit._estimate.optimum.is_regular or not np.isfinite(covariance).all() or len(null_space(covariance)[0]):
         raise InputError("The pilot's covariance is singular or has no valid value, so nothing can be planned from it.")
-    return informed(coordinates, parameters_of(coordinates, values), inverse(covariance))
+    return informed(coordinates, coordinates.from_coefficients(values), inverse(covariance))

@@ -12,6 +12,7 @@ from wilks import __version__
 from wilks.cli.count import count
 from wilks.cli.power import power
 from wilks.cli.regression import test
+from wilks.cli.select import select
 from wilks.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(test)
 app.command()(count)
 app.command()(power)
+app.command()(select)
 
 
 @app.callback(invoke_without_command=True)

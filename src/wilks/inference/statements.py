@@ -55,11 +55,11 @@ def term_statements(naming: Naming, kind: int) -> list[Statement]:
     return [Statement(name, rows, np.zeros(len(rows)), is_term=True) for name, rows in contrasts.items()]
 
 
-def position_of(name: Any, names: Sequence[str]) -> int:
+def position_of(name: Any, names: Sequence[str], kind: str = "coefficient") -> int:
     """Where a coefficient stands, or an error that names the nearest."""
     found = _find(str(name), names)
     if found is None:
-        raise unknown("coefficient", name, names)
+        raise unknown(kind, name, names)
     return names.index(found)
 
 

@@ -17,7 +17,7 @@ from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
 from wilks.models.regression import RegressionModel, is_fractional, ones_if_none, precision, prior, repeat_rows, tally
 from wilks.numerics.blocks import Block, MemoryRows
-from wilks.numerics.conditioning import Coordinates, rebased
+from wilks.numerics.conditioning import rebased
 from wilks.numerics.design import DenseDesign
 from wilks.numerics.limits import MAX_SIMULATED_ROWS, check_limit
 from wilks.numerics.types import Array
@@ -36,7 +36,7 @@ class Population(ABC):
 
     def _settle(self, exemplary: RegressionModel, table: Block, coefficients: Array, basis: Array | None) -> None:
         self.exemplary, self.table = exemplary, table if basis is None else rebased(basis, table)
-        self.theta = parameters_of(exemplary.coordinates, coefficients)
+        self.theta = exemplary.coordinates.from_coefficients(coefficients)
 
     @property
     def fewest_rows(self) -> int:
@@ -142,14 +142,6 @@ class _ClassPopulation(Population):
 
     def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
         return self.exemplary.with_rows(self._rows(rows, counts, repeated=False)).simulate(self.theta, 1.0, rng, size)
-
-
-def parameters_of(coordinates: Coordinates, coefficients: Array) -> Array:
-    """The parameters with the same predictors. An aliased column's effect passes to the columns that span it."""
-    matrix, null = coordinates.matrix, coordinates.null
-    if matrix is None:
-        return coefficients
-    return np.linalg.solve(matrix if null is None else np.hstack([matrix, null]), coefficients)[: coordinates.n_free]
 
 
 def _predictors(coefficients: Array, table: Block) -> Array:

@@ -43,6 +43,13 @@ class Coordinates:
         free = theta[..., : self.n_free]
         return free if self.matrix is None else free @ self.matrix.T
 
+    def from_coefficients(self, values: Array) -> Array:
+        """Map the first axis the other way. An aliased column's effect passes to the columns that span it."""
+        if self.matrix is None:
+            return values
+        square = self.matrix if self.null is None else np.hstack([self.matrix, self.null])
+        return np.linalg.solve(square, values)[: self.n_free]
+
     def to_parameters(self, rows: Array, size: int) -> Array:
         """Rewrite linear functions of the coefficients as functions of all `size` parameters."""
         mapped = rows if self.matrix is None else rows @ self.matrix

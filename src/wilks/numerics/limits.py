@@ -22,7 +22,9 @@ MAX_WIDE_SAMPLES = 500_000_000  # In a frame with more channels than snapshots, 
 MAX_HYPOTHESIS_LENGTH = 20_000
 MAX_SAMPLE_SIZE = 10**15
 MAX_SIMULATED_ROWS = 1_000_000  # In one simulated study.
-MAX_SUBSETS = 2_000_000  # Sub-models that one exact search may bound or fit.
+MAX_STEPWISE_TERMS = 2_000
+MAX_SEARCHED_TERMS = 50  # That an exact search may leave out.
+MAX_SUBSETS = 2_000_000  # That it may fit, after bounds have ruled the others out.
 
 
 def check_limit(what: str, size: int, limit: int, advice: str = "") -> None:

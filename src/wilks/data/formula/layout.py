@@ -1,7 +1,8 @@
 """A formula as fitted: its columns, its terms, and how to code more rows in the same way."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,31 @@ class FormulaLayout:
         matrices = sum_coded(self.pieces, effects, self.codings, len(self.names))
         named = {term_name(term, self.formula): owned for term, owned in self.effects.items()}
         return {name: np.vstack([matrices[effect] for effect in named[name]]) for name in self.terms}
+
+    def lenders(self) -> list[set[str]]:
+        """For each term, the terms that hold columns which it would have without them, as a in `0 + a + b` does."""
+        owners = {frozenset(effect): term for term, owned in self.effects.items() for effect in owned}
+        spans = {
+            term_name(term, self.formula): effects_by_term([term], self.codings)[term] for term in self.formula.terms
+        }
+        return [{term_name(owners[frozenset(e)], self.formula) for e in spans[name]} for name in self.terms]
+
+    def with_terms(self, names: Collection[str]) -> "FormulaLayout":
+        """The layout of the formula with only these terms, which include their `lenders`. Transforms stay as learnt."""
+        terms = tuple(term for term in self.formula.terms if term_name(term, self.formula) in names)
+        formula, hides_intercept = (
+            self.formula._replace(terms=terms),
+            () in self.effects and "Intercept" not in self.names,
+        )
+
+        def spelt(label: str) -> str:
+            return f"`{label}`" if formula.mentioned[label].root.kind == "name" and not label.isidentifier() else label
+
+        parts = ["0"] * (not formula.intercept) + [":".join(map(spelt, term)) for term in terms]
+        right = " + ".join([*(parts or ["1"]), *(offset.label for offset in formula.offsets)])
+        text = f"{_left_side(self.description)} ~ {right}"
+        codings = {label: self.codings[label] for label in formula.variables}
+        return lay_out(text, formula, self.scope, codings, self.fitted_offsets, hides_intercept)
 
     def encode(self, data: Any, options: Mapping[str, Any]) -> NewRows:
         given = {name: options[name] for name in ("offset", "exposure") if options.get(name) is not None}
@@ -92,6 +118,10 @@ def _array(label: str, values: Variable, coding: Coding, frame: Frame) -> Array:
             f"which the fitted rows did not have. They had: {listed(coding.levels)}."
         )
     return codes
+
+
+def _left_side(formula: str) -> str:
+    return re.split(r"~(?=(?:[^`]*`[^`]*`)*[^`]*$)", formula, maxsplit=1)[0].strip()
 
 
 def term_name(term: Effect, formula: Formula) -> str:
