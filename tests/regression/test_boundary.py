@@ -82,3 +82,14 @@ def test_an_interval_does_not_end_where_floating_point_does():
     fit = wilks.glm("y ~ x", data, family="negative_binomial", freq_weights="w")
     assert fit.test({"x": -20}, calibration="asymptotic").rao.pvalue > 0.5
     assert fit.confint(test="rao", names="x").loc["x", "lower"] == -np.inf
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_a_start_from_a_subsample_may_leave_the_domain(unit):
+    rng = np.random.default_rng(3)
+    x = np.column_stack([np.ones(30_000), rng.standard_t(3, size=(30_000, 3))])
+    y = np.exp(0.3 * x[:, 1].clip(-9, 9) - 7) * rng.exponential(size=30_000)
+    fit = wilks.glm_xy(x * [1, unit, 1 / unit, 1], y, family="inverse_gaussian")
+    mean = fit.predict().to_numpy()
+    assert fit.converged
+    np.testing.assert_allclose(x.T @ (y - mean) / (np.abs(x.T) @ y), 0, atol=1e-8)

@@ -12,6 +12,7 @@ from wilks.models.families import Family
 from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, times
 from wilks.models.row_terms import RowTerms, conjugate, loss_change
 from wilks.numerics.blocks import Block, Rows
+from wilks.numerics.linalg import descent_step
 from wilks.numerics.programmes import interior_point
 from wilks.numerics.types import Array
 
@@ -114,12 +115,12 @@ class Glm(RegressionModel):
     def starts(self) -> Iterator[Array]:
         yield self._start
         gram, moments = self._sum(self._constant_predictor)
-        yield np.linalg.lstsq(gram, moments)[0]
+        yield descent_step(-moments[None], gram[None])[0][0]
         yield np.zeros_like(self._start)
         block = self.rows.whole
         if block is not None:
             ends = np.sort(self.family.link.predictor(np.array(self.family.support).clip(0, None)))
-            yield from interior_point(block.x, block.offset, *ends)
+            yield from interior_point(block.x, block.offset, *ends, unit=abs(float(self._neutral_eta())) or 1.0)
 
     def _constant_predictor(self, block: Block) -> tuple[Array, Array]:
         level = np.full(block.x.shape[0], self._neutral_eta())
@@ -294,7 +295,7 @@ class Glm(RegressionModel):
             units=units._replace(z=np.copysign(np.sqrt(expected[0, 0] / units.copies), rate)),
             span=abs(rate.mean()) if family.is_discrete and np.ptp(rate) < 0.05 * abs(rate.mean()) else 0.0,
             growth=None if growth is None else np.broadcast_to(growth, eta.shape),
-            loss_change=partial(loss_change, family, y, eta, weights, family.loss(y, eta)),
+            loss_change=partial(loss_change, family, y, eta, weights),
             conjugate=partial(conjugate, family, mean, weights) if family.is_canonical else None,
         )
 

@@ -47,15 +47,18 @@ def cone_extreme(objective: Array, rows: Array) -> Array:
     return np.zeros(rows.shape[1]) if found is None else found
 
 
-def interior_point(design: Design, offset: Array | None, low: float, high: float) -> Iterator[Array]:
-    """Yield coefficients that put every linear predictor strictly between two ends, if there are any."""
+def interior_point(design: Design, offset: Array | None, low: float, high: float, *, unit: float) -> Iterator[Array]:
+    """Yield coefficients that put every linear predictor strictly between two ends, if there are any.
+
+    `unit` is a typical predictor's size.
+    """
     scale = unit_scale(diagonal(design.gram(None)) / design.shape[0])
     x, shift = design.toarray() * scale, np.zeros(design.shape[0]) if offset is None else offset
-    sides = [(sign * x, sign * (end - shift)) for sign, end in ((1, low), (-1, high)) if np.isfinite(end)]
+    sides = [(sign * x, sign * (end - shift) / unit) for sign, end in ((1, low), (-1, high)) if np.isfinite(end)]
     if not sides:
         return
     rows, floors = map(np.concatenate, zip(*sides, strict=True))
     with_margin = np.hstack([rows, -np.ones((len(rows), 1))])
     found = maximise_over(np.eye(len(scale) + 1)[-1], with_margin, floors, [(-1e6, 1e6)] * len(scale) + [(0, 0.5)])
     if found is not None and found[-1] > 0:
-        yield found[:-1] * scale
+        yield found[:-1] * scale * unit

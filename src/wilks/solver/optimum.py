@@ -131,7 +131,10 @@ def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
     sample = model.subsample()
     if sample is not None:
         rough = newton(sample, theta, Rule(max(model.size / 10, 1.0), most_steps=8))
-        if rough.status[0] == Status.CONVERGED:
+        # A fit to some rows may give others a mean outside the domain.
+        if rough.status[0] == Status.CONVERGED and (
+            model.is_defined_everywhere or np.isfinite(model.loss(rough.theta))
+        ):
             return rough.theta, rough.hessian * (model.n / sample.n)
     return theta, None
 
