@@ -16,6 +16,7 @@ class Job(NamedTuple):
     peers: dict[str, Callable[[], object]]
     goal: float = 2.0
     agree: Callable[[object, object], bool] | None = None  # Takes our answer, then a peer's.
+    peer_scale: float = 1.0  # Where the peers do only one part in so many of the work.
 
 
 class Outcome(NamedTuple):
@@ -58,4 +59,4 @@ def measure(job):
     timed = {name: best_time(work) for name, work in job.peers.items()}
     fastest = min(timed, key=lambda name: timed[name][0])
     disagreeing = [name for name, (_, answer) in timed.items() if job.agree and not job.agree(ours, answer)]
-    return Outcome(job.name, seconds, fastest, timed[fastest][0], job.goal, peak, disagreeing)
+    return Outcome(job.name, seconds, fastest, timed[fastest][0] * job.peer_scale, job.goal, peak, disagreeing)

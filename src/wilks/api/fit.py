@@ -22,6 +22,7 @@ from wilks.inference.intervals import inverted_intervals, wald_intervals
 from wilks.inference.statements import Naming, position_of, read_statement, term_statements
 from wilks.numerics.linalg import diagonal
 from wilks.numerics.progress import with_progress
+from wilks.numerics.threads import single_blas_thread_for
 from wilks.numerics.types import Array
 from wilks.text import fit as wording
 from wilks.text.document import Document, Result, as_text
@@ -55,7 +56,10 @@ class Fit(Result):
 
     @cached_property
     def _covariance(self) -> Array:
-        with reading(self._verify) if self._estimate.uses_sandwich else np.errstate(all="ignore"):
+        model = self._estimate.model
+        if self._verify is not None and self._estimate.uses_sandwich:
+            self._verify()
+        with np.errstate(all="ignore"), single_blas_thread_for(model.n * model.size**2):
             return self._estimate.coefficient_covariance
 
     @property

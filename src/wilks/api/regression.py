@@ -3,7 +3,6 @@
 import sys
 from collections import ChainMap
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from wilks.errors import InputError, check_choice
 from wilks.inference.estimate import Estimate
 from wilks.inference.sandwich import KINDS
 from wilks.models.catalogue import Specification
-from wilks.numerics.threads import single_blas_thread
+from wilks.numerics.threads import single_blas_thread_for
 from wilks.solver.newton import Status
 from wilks.solver.optimum import minimise
 
@@ -136,8 +135,7 @@ def fit_rows(
     """Fit rows that have been read."""
     robust = check_inference(robust, information, data.n_clusters)
     n_rows, width = data.rows.shape
-    # Idle BLAS threads spin, and take the cores from ours. Only very wide factorisations gain from them.
-    with single_blas_thread() if n_rows * width > 100_000 and width < 1500 else nullcontext():
+    with single_blas_thread_for(n_rows * (width * max(len(data.levels or ()) - 1, 1)) ** 2):
         return _fitted(specification, data, robust, information, rounding)
 
 

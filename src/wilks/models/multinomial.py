@@ -1,5 +1,6 @@
 """The baseline-category logit. The response is a class's code, and the parameters run class by class."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from wilks.models.regression import (
 )
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, Rows
-from wilks.numerics.design import BLOCK_CELLS, slices
+from wilks.numerics.design import BLOCK_CELLS, slices, triangle
 from wilks.numerics.types import Array
 
 
@@ -76,19 +77,21 @@ class Multinomial(RegressionModel):
     def _pair_gram(self, left: Array, own: Array | None, weights: Array | None, block: Block) -> Array:
         """The sum over rows of weight (diag(own) - left left') kron x x'."""
         n_rows, width = block.x.shape
-        first, second = np.triu_indices(self.pieces - 1)
+        first, _, unpack = triangle(self.pieces - 1)
         batch = left.shape[:-2]
         grams = np.zeros((*batch, len(first), width, width))
-        parts = slices(n_rows, max(2 * BLOCK_CELLS // (len(first) * int(np.prod(batch))), 1024))
+        parts = slices(n_rows, max(2 * BLOCK_CELLS // (len(first) * math.prod(batch)), 1024))
         for rows in parts:
-            pairs = -left[..., first, rows] * left[..., second, rows]
-            if own is not None:
-                pairs[..., first == second, :] += own[..., rows]
+            part = left[..., rows]
+            pairs = np.empty((*batch, len(first), part.shape[-1]))
+            for line, start in enumerate(unpack.diagonal().tolist()):
+                later = part[..., line:, :]
+                np.multiply(later, -part[..., line, None, :], out=pairs[..., start : start + later.shape[-2], :])
+                if own is not None:
+                    pairs[..., start, :] += own[..., line, rows]
             pairs = times(pairs, None if weights is None else weights[rows])
             design = block.x if len(parts) == 1 else block.x.take(rows)
             grams += design.gram(pairs.reshape(-1, pairs.shape[-1])).reshape(grams.shape)
-        unpack = np.empty((self.pieces - 1,) * 2, dtype=np.intp)
-        unpack[first, second] = unpack[second, first] = np.arange(len(first))
         return grams[..., unpack, :, :].swapaxes(-3, -2).reshape(*batch, self.size, self.size)
 
     def _working_response(self, block: Block) -> tuple[Array | None, Array]:

@@ -13,6 +13,7 @@ from wilks.models.links import Link
 from wilks.models.regression import Tally, prior, times
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, Rows
+from wilks.numerics.linalg import descent_step
 from wilks.numerics.special import log_poisson_peak, log_remainder, stirling_error, times_log1p
 from wilks.numerics.types import Array
 
@@ -47,27 +48,43 @@ class NegativeBinomial(Family):
         shift = excess * (1 + alpha * mean) / (1 - alpha * excess)
         return Cumulants(-np.log1p(-alpha * excess) / alpha - mean * tilt, shift, self.variance(mean + shift))
 
+    def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
+        if self.link.name != "log":
+            return super().derivatives(y, eta, second=second)
+        mean = np.exp(eta)
+        shrink = 1 / (1 + self.alpha * mean)
+        return (mean - y) * shrink, mean * shrink * shrink * (1 + self.alpha * y) if second else None
+
     def half_deviance(self, y: Array, mean: Array) -> Array:
         alpha, excess = np.maximum(self.alpha, 1e-100), y - mean
         shrunk = excess / (1 + alpha * y)
         return times_log1p(y, shrunk / mean) + np.log1p(-alpha * shrunk) / alpha
 
     def log_peak(self, y: Array, precision: Array) -> Array:
-        return precision * (log_poisson_peak(y) - peak_loss(y, np.asarray(self.alpha), 0))
+        return precision * (log_poisson_peak(y) - peak_losses(y, np.asarray(self.alpha), range(1))[0])
 
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
         size = precision / np.maximum(self.alpha, 1e-14)
         return rng.poisson(rng.standard_gamma(size, shape) * (mean * precision / size)) / precision
 
 
-def peak_loss(y: Array, alpha: Array, order: int) -> Array:
-    """How far the log-probability of y at mean y falls below the Poisson's, or a derivative of that in alpha."""
+def peak_losses(y: Array, alpha: Array, orders: range) -> list[Array]:
+    """How far the log-probability of y at mean y falls below the Poisson's, or derivatives of that in alpha."""
     codes = y.astype(np.intp)
     top = codes.max(initial=0)
-    if top >= y.shape[-1] // 2 or np.count_nonzero(codes != y):
-        return _peak_loss(y, alpha, order)
-    table = _peak_loss(np.arange(top + 1.0), alpha, order)  # Counts repeat, and the gamma functions are slow.
-    return table.take(codes, axis=-1) if y.ndim == 1 or table.ndim == 1 else np.take_along_axis(table, codes, axis=-1)
+    if top > min(4 * y.shape[-1], 2000) or np.count_nonzero(codes != y):
+        return [_peak_loss(y, alpha, order) for order in orders]
+    # For small counts the gamma functions, which are slow, are running sums.
+    counts = np.arange(top + 1.0)
+    scaled = alpha * counts
+    (remainder, slope), shrunk = log_remainder(scaled), counts / (1 + scaled)
+    terms = (np.log1p(scaled), shrunk, -shrunk * shrunk)
+    own = (counts * (terms[0] - scaled * remainder), counts**2 * remainder, counts**3 * slope)
+    tables = [own[order] + terms[order] - terms[order].cumsum(axis=-1) for order in orders]
+    if y.ndim == 1 or scaled.ndim == 1:
+        return [table.take(codes, axis=-1) for table in tables]
+    codes += np.arange(len(codes))[:, None] * (top + 1)
+    return [table.take(codes) for table in tables]
 
 
 def _peak_loss(y: Array, alpha: Array, order: int) -> Array:
@@ -94,17 +111,38 @@ class NegativeBinomialGlm(Glm):
 
     def starts(self) -> Iterator[Array]:
         for coefficients in super().starts():
-            excess, scale = self._sum(self._moments, coefficients, rows=self._sample)
-            yield np.append(coefficients, np.clip(excess / scale, 1e-3, 3) if scale > 0 else 1.0)
+            theta = np.append(coefficients, 0.0)
+            if self.is_defined_everywhere:  # Two cheap steps at a fixed alpha spare several in all the parameters.
+                for _ in range(2):
+                    theta[:-1] += self._fixed_shape_step(theta)
+                    theta[-1] = self._alpha_by_moments(theta)
+            yield theta if theta[-1] else np.append(coefficients, self._alpha_by_moments(theta))
 
-    def _moments(self, coefficients: Array, block: Block) -> Array:
-        mean = self.family.mean(self._eta(coefficients, block))
-        share = times(1 / (1 + mean) ** 2, prior(block))
+    def _fixed_shape_step(self, theta: Array) -> Array:
+        step = descent_step(*self._sum(self._at_fixed_shape, theta[None], rows=self._sample))[0]
+        reach: Array = self._sum(self._largest_change, step, merge=np.maximum, rows=self._sample)
+        return step[0] / max(reach, 1) if np.isfinite(reach) else np.zeros(self.size - 1)
+
+    def _at_fixed_shape(self, theta: Array, block: Block) -> Derivatives:
+        return super()._derivatives(theta, True, block)
+
+    def _largest_change(self, step: Array, block: Block) -> Array:
+        return np.abs(block.x.matvec(step)).max(initial=0)
+
+    def _alpha_by_moments(self, theta: Array) -> float:
+        excess, scale = self._sum(self._moments, theta, rows=self._sample)
+        return min(max(excess / scale, 1e-3), 10) if scale > 0 else 1.0
+
+    def _moments(self, theta: Array, block: Block) -> Array:
+        mean = self.family.mean(self._eta(theta, block))
+        share = times(1 / (1 + (theta[-1] or 1) * mean) ** 2, prior(block))
         return np.array([share @ ((block.y - mean) ** 2 - block.y), share @ mean**2])
 
     def _loss(self, theta: Array, block: Block) -> Array:
         y, eta, weights = self._rows_at(theta, block)
-        return times(self._family(theta).loss(y, eta) + peak_loss(block.y, theta[..., -1:], 0), weights).sum(axis=-1)
+        return times(
+            self._family(theta).loss(y, eta) + peak_losses(block.y, theta[..., -1:], range(1))[0], weights
+        ).sum(axis=-1)
 
     def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
         family, (y, eta, weights) = self._family(theta), self._rows_at(theta, block)
@@ -113,13 +151,12 @@ class NegativeBinomialGlm(Glm):
         shrink = 1 / (1 + family.alpha * mean)
         excess = (y - mean) * shrink
         remainder, remainder_slope = log_remainder(family.alpha * excess)
-        slope = times(peak_loss(block.y, family.alpha, 1) - excess**2 * remainder, weights).sum(axis=-1)
+        peak = peak_losses(block.y, family.alpha, range(1, 2 + hessian))
+        slope = times(peak[0] - excess**2 * remainder, weights).sum(axis=-1)
         gradient = np.column_stack([block.x.rmatvec(times(first, weights)), slope])
         matrix: Any = None
         if hessian:
-            bend = peak_loss(block.y, family.alpha, 2) + excess**2 * shrink * (
-                2 * mean * remainder - excess * remainder_slope
-            )
+            bend = peak[1] + excess**2 * shrink * (2 * mean * remainder - excess * remainder_slope)
             matrix = self._padded(block.x.gram(times(second, weights)), times(bend, weights).sum(axis=-1))
             matrix[:, -1, :-1] = matrix[:, :-1, -1] = block.x.rmatvec(times(-first * mean * shrink, weights))
         return Derivatives(gradient, matrix)

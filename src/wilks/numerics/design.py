@@ -1,7 +1,7 @@
 """Design matrices behind one interface. Leading axes of an argument are a batch."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,24 @@ def indicator(groups: Array, n_groups: int, values: Array) -> Any:
     return csc_array((values, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
 
 
+@lru_cache(maxsize=16)
+def triangle(size: int) -> tuple[Array, Array, Array]:
+    """The two indices of a symmetric matrix's distinct entries, and the matrix of each entry's place among them."""
+    first, second = np.triu_indices(size)
+    places = np.empty((size, size), dtype=np.intp)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return first, second, places
+
+
+def _outer_products(x: Array) -> Array:
+    """Each row's distinct products x_j x_k as a column, so that a batch of Gram matrices is one matrix product."""
+    columns, width = np.ascontiguousarray(x.T), x.shape[1]
+    products = np.empty((width * (width + 1) // 2, len(x)))
+    for column, start in enumerate(triangle(width)[2].diagonal().tolist()):
+        np.multiply(columns[column:], columns[column], out=products[start : start + width - column])
+    return products
+
+
 class DenseDesign(Design):
     """A NumPy array of any order and real type. Other types than float64 are converted a block at a time."""
 
@@ -100,9 +118,13 @@ class DenseDesign(Design):
         if weights.size == rows and rows * columns < 32_768:
             return (x.T * weights[..., None, :]) @ x
         if weights.ndim > 1:
-            if weights.size >= 2 * rows * columns and rows * columns**2 <= 64 * BLOCK_CELLS:
-                products, unpack = self._outer_products
-                return (weights @ products).take(unpack, axis=-1)
+            members, cells = weights.size // max(rows, 1), rows * columns**2
+            if members >= 3 + columns // 4 and cells <= 8 * BLOCK_CELLS and rows <= 1 << 13:
+                return (weights @ self._products.T).take(triangle(columns)[2], axis=-1)
+            if members >= 4 + columns // 3 and columns <= 100:
+                parts = slices(rows, max(BLOCK_CELLS // columns**2, 256))
+                packed = sum(weights[..., part] @ _outer_products(x[part]).T for part in parts)
+                return np.take(packed, triangle(columns)[2], axis=-1)
             grams = [self.gram(member) for member in weights.reshape(-1, rows)]
             return np.reshape(grams, (*weights.shape[:-1], columns, columns))
         if weights.min(initial=0) < 0:
@@ -111,13 +133,8 @@ class DenseDesign(Design):
         return scaled.T @ scaled  # A symmetric product: half the work.
 
     @cached_property
-    def _outer_products(self) -> tuple[Array, Array]:
-        """Each row's distinct products x_j x_k, so that a batch of Gram matrices is one matrix product."""
-        x = self.toarray()
-        first, second = np.triu_indices(self.shape[1])
-        unpack = np.empty((self.shape[1],) * 2, dtype=np.intp)
-        unpack[first, second] = unpack[second, first] = np.arange(len(first))
-        return x[:, first] * x[:, second], unpack
+    def _products(self) -> Array:
+        return _outer_products(self.toarray())
 
     def take(self, rows: slice | Array) -> "DenseDesign":
         return DenseDesign(self.values[rows])

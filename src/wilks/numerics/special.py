@@ -12,8 +12,6 @@ _ABOVE_MINUS_ONE = float(np.nextafter(-1, 0))
 # Stirling's series in a = 1/k, exact to rounding for k > 15.
 _STIRLING = Polynomial([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188])
 _STIRLING_SERIES: list[Array] = [_STIRLING.deriv(order).coef[::-1] for order in range(3)]
-_LOG_REMAINDER = Polynomial([1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6, -1 / 7])
-_LOG_REMAINDER_SERIES: list[Array] = [_LOG_REMAINDER.deriv(order).coef[::-1] for order in range(2)]
 
 
 def times_log1p(factor: Array, change: Array) -> Array:
@@ -51,6 +49,10 @@ def log_remainder(z: Array) -> tuple[Array, Array]:
     """(z - log(1 + z)) / z^2 and its derivative."""
     value = (z - np.log1p(np.maximum(z, _ABOVE_MINUS_ONE))) / (z * z)
     slope = (1 / (1 + z) - 2 * value) / z
-    near = np.abs(z) < 2e-3
-    value[near], slope[near] = (np.polyval(series, z[near]) for series in _LOG_REMAINDER_SERIES)
+    near = (np.abs(z) < 1e-3).nonzero()
+    small = z[near]
+    value[near], slope[near] = (
+        1 / 2 - small * (1 / 3 - small * (1 / 4 - small / 5)),
+        small * (1 / 2 - 0.6 * small) - 1 / 3,
+    )
     return value, slope

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -87,6 +87,14 @@ def single_blas_thread() -> Iterator[int]:
         yield threads
     finally:
         limit.release()
+
+
+def single_blas_thread_for(products: float) -> AbstractContextManager[object]:
+    """`single_blas_thread`, unless the work is too small for BLAS to share out.
+
+    Its threads spin while idle, which takes the cores from ours, and on a busy machine they wait on one another.
+    """
+    return single_blas_thread() if products > 200_000 else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
