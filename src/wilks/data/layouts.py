@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from wilks.data.regression import Layout, Term
+from wilks.errors import InputError
 from wilks.numerics.types import Array
+
+
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """`name` for a number, and `name[0]`, `name[1]`, ... for an array."""
+    return [f"{name}[{','.join(map(str, index))}]" if index else name for index in np.ndindex(shape)]
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,15 @@ class PlainNames:
     description: str
     names: tuple[str, ...]
     groups: Mapping[str, Sequence[int]] | None = None
+
+    @staticmethod
+    def of_groups(description: str, groups: Mapping[str, Sequence[str]]) -> "PlainNames":
+        """Terms in order, each with its coefficients' names."""
+        names = tuple(name for members in groups.values() for name in members)
+        places = {name: place for place, name in enumerate(names)}
+        if len(places) < len(names):
+            raise InputError("Two coefficients would have the same name. Rename one.")
+        return PlainNames(description, names, {key: [places[name] for name in each] for key, each in groups.items()})
 
     @cached_property
     def terms(self) -> dict[str, Term]:

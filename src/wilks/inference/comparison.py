@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from wilks.errors import InputError
+from wilks.inference.closed_forms import ClosedForms, closed_forms, has_closed_forms
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
 from wilks.numerics.linalg import descent_step, inverse, inverse_form, is_indefinite, relative_eigenvalues
@@ -28,6 +29,7 @@ class Comparison:
     hypothesis: Hypothesis  # A curved one has been replaced by its tangent at the null fit.
     null: Optimum
     big: Optimum
+    closed: ClosedForms | None = None
 
     @property
     def df(self) -> int:
@@ -62,6 +64,8 @@ class Comparison:
     @cached_property
     def robust_rao(self) -> float:
         """The score against its own uncentred variance at the null fit, with no small-sample factor."""
+        if self.closed:
+            return self.closed.rao
         influence = self.hypothesis.rows @ self.null_bread
         meat = self.estimate.meat_at(self.null, self.null_bread, None)
         return inverse_form(influence @ self.null.gradient, influence @ meat @ influence.T)
@@ -75,6 +79,8 @@ class Comparison:
     @cached_property
     def wald(self) -> float:
         """From the full fit alone: a type II statistic is the difference of two quadratic forms."""
+        if self.closed:
+            return self.closed.wald
         estimate, surface = self.estimate, self.hypothesis.surface
         involved = self.hypothesis.small.equations()[0] if surface is None else surface.rows
         if not self.df or not estimate.optimum.is_determined(involved).all():
@@ -91,6 +97,8 @@ class Comparison:
     @cached_property
     def lr_weights(self) -> Array:
         """Under misspecification LR is a sum of chi-squares with these weights."""
+        if self.closed:
+            return self.closed.lr_weights
         estimate, rows = self.estimate, self.hypothesis.rows
         if self.big is estimate.optimum and self.big.is_regular:
             bread, meat = estimate.bread, estimate.meat
@@ -148,6 +156,10 @@ def compare_all(
 ) -> Iterator[Comparison]:
     """Fit the null models of linear hypotheses together. `guesses` are starts for them."""
     model, full = estimate.model, estimate.optimum
+    if has_closed_forms(estimate, hypotheses):
+        for hypothesis, (null, closed) in zip(hypotheses, closed_forms(estimate, hypotheses), strict=True):
+            yield Comparison(estimate, hypothesis, null, full, closed)
+        return
     nulls = minimise_near(model, full, [hypothesis.small for hypothesis in hypotheses], guesses)
     spaces = {_key(hypothesis.big): hypothesis.big for hypothesis in hypotheses if hypothesis.big is not None}
     bigs = dict(zip(spaces, minimise_near(model, full, list(spaces.values())), strict=True))

@@ -21,7 +21,7 @@ def sandwich_meat(model: Model, theta: Array, bread: Array, kind: str | None) ->
     HC0 has only the clusters' G / (G - 1), and HC1 adds the degrees of freedom. HC2 and HC3 undo the shrinkage of each
     row's or cluster's residuals by its leverage.
     """
-    groups, n, df_resid = model.n_clusters, model.n, np.float64(model.n - model.coordinates.n_free)
+    groups = model.n_clusters
     if kind in ("HC2", "HC3"):
         root, power = symmetric_root(bread), 0.5 if kind == "HC2" else 1.0
         if not groups:
@@ -29,10 +29,17 @@ def sandwich_meat(model: Model, theta: Array, bread: Array, kind: str | None) ->
         scores = _leveraged_cluster_scores(model, theta, root, power)
         return scores.T @ scores
     if not groups:
-        return model.meat(theta) * (n / df_resid if kind == "HC1" else 1.0)
+        return model.meat(theta) * small_sample_factor(model, kind)
     scores = model.cluster_scores(theta)
-    factor = 1.0 if kind is None else groups / np.float64(groups - 1) * ((n - 1) / df_resid if kind == "HC1" else 1.0)
-    return factor * (scores.T @ scores)
+    return small_sample_factor(model, kind) * (scores.T @ scores)
+
+
+def small_sample_factor(model: Model, kind: str | None) -> float:
+    """What HC0 or HC1 multiplies the sum of squared scores by."""
+    groups, n, df_resid = model.n_clusters, model.n, np.float64(model.n - model.coordinates.n_free)
+    if not groups:
+        return n / df_resid if kind == "HC1" else 1.0
+    return 1.0 if kind is None else groups / np.float64(groups - 1) * ((n - 1) / df_resid if kind == "HC1" else 1.0)
 
 
 def _inflation(leverages: Array, power: float) -> Array:

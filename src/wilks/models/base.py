@@ -78,6 +78,7 @@ class Model(ABC):
     can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
     can_simulate = False
     has_units = False
+    has_meat_along = False  # Set by a quadratic loss that is no likelihood, whose tests then have closed forms.
     can_vary_more = False  # Whether responses could have these means and another variance, as a class cannot.
     has_cumulants = False
     hessian_cost = 1.0  # In gradients. It is left at 1 where a pass over the data is too quick to matter.
@@ -201,6 +202,10 @@ class Model(ABC):
 
     def cluster_scores(self, theta: Array) -> Array:
         """(clusters, parameters): the sum of the scores in each cluster."""
+        raise NotImplementedError
+
+    def meat_along(self, theta: Array, directions: Array) -> Array:
+        """For a batch of points and (members, k, parameters) directions D, each D meat D', by cluster if need be."""
         raise NotImplementedError
 
     def reduce_units(self, theta: Array, function: Callable[[Units], Total], axes: Array | None = None) -> Total:

@@ -154,6 +154,10 @@ class ConditionalLogit(Model):
         changed.panels = panels
         return changed
 
+    @property
+    def n_pieces(self) -> float:
+        return sum(panel.x.shape[1] * (len(panel.x) + 1) for panel in self.panels)
+
     def fingerprint(self) -> frozenset[Any]:
         return frozenset([tuple(Digest.of(part) for part in self.identity if part is not None)])
 
