@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from wilks.cli.output import Csv, Output, Plot, Report
+
 _METHODS = "auto, aic, bic, mdl, hq, sphericity, tracy_widom, minka, onatski, parallel, hard_threshold, or all."
 
 
@@ -34,10 +36,14 @@ def count(
     header_bytes: Annotated[int | None, Option(help="Bytes to skip before raw samples.")] = None,
     rng: Annotated[int, Option(help="The seed for parallel analysis.")] = 0,
     json: Annotated[bool, Option("--json", help="Print strict JSON alone.")] = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """Count the signals in a multichannel recording."""
     from wilks.api.counting import count_signals
 
+    output = Output(json, csv, plot, report, file)
     result = count_signals(
         file,
         method=method,
@@ -59,4 +65,4 @@ def count(
         header_bytes=header_bytes,
         rng=rng,
     )
-    print(result.to_json() if json else result)
+    output.deliver(result)

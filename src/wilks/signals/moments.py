@@ -9,6 +9,7 @@ import numpy as np
 from wilks.data.recordings.frames import Frames
 from wilks.errors import InputError
 from wilks.numerics.types import Array
+from wilks.signals.small import rising_eigenvalues
 
 # Takes a block, and gives the rows to sum with their weights, if any.
 Prepare = Callable[[Array], tuple[Array, Array | None]]
@@ -138,7 +139,7 @@ class Covariance(NamedTuple):
 
     def eigenvalues(self) -> Array:
         """Largest first. A root gives as many as it has rows; the rest are zero."""
-        return np.maximum(np.linalg.eigvalsh(self._small_side())[:, ::-1], 0)
+        return np.maximum(rising_eigenvalues(self._small_side())[:, ::-1], 0)
 
     def eigenpairs(self, count: int) -> tuple[Array, Array]:
         """The eigenvalues, and the first `count` eigenvectors as columns."""

@@ -87,9 +87,14 @@ class DaskFrames(Frames):
         return sums[0].compute()
 
     def _read_each(self, stretches: list[slice]) -> list[Array]:
-        from dask import compute
+        """One task for each chunk, as with one for each stretch the scheduler would move whole chunks about."""
+        from dask import compute, delayed
 
-        return [as_double(part)[None] for part in compute(*(self.array[rows] for rows in stretches))]
+        array, wanted = self.array.rechunk({1: -1}), np.r_[tuple(stretches)]
+        edges, chunks = np.cumsum([0, *array.chunks[0]]), array.to_delayed().ravel()
+        homes = np.searchsorted(edges, wanted, side="right") - 1
+        parts = (delayed(np.take)(chunks[at], wanted[homes == at] - edges[at], 0) for at in np.unique(homes))
+        return np.split(as_double(np.concatenate(compute(*parts)))[None], len(stretches), axis=1)
 
 
 def _reduce_chunk(chunk: Array, function: Callable[[Array], Total], merge: Callable[[Total, Total], Total]) -> Total:

@@ -1,5 +1,6 @@
 """SigMF recordings, archives and collections. The library reads the metadata; it would round 64-bit samples."""
 
+import hashlib
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -23,8 +24,10 @@ def _stream(source: Any, path: Path) -> Recording:
     field, data = source.get_global_field, Path(source.data_file)
     size = source.data_size_bytes or data.stat().st_size - source.data_offset - field("core:trailing_bytes", 0)
     recording = interleaved(data, sample_type(field("core:datatype")), source.num_channels, source.data_offset, size)
-    if field("core:sha512") and size <= _MOST_CHECKED_BYTES:
-        source.calculate_hash()
+    if field("core:sha512") and size <= _MOST_CHECKED_BYTES and data.suffix != ".sigmf":
+        with data.open("rb") as file:
+            if hashlib.file_digest(file, "sha512").hexdigest() != field("core:sha512").lower():
+                raise InputError(f"{data.name} is truncated or damaged: its checksum is not the one in its metadata.")
     return replace(recording, sample_rate=field("core:sample_rate"))
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from wilks.data import tables
 from wilks.data.cells import MISSING_MARKS
-from wilks.data.files import BatchedTable, reading
+from wilks.data.files import BatchedTable, GridTable, reading
 from wilks.data.recordings.binary import SampleType, interleaved
 from wilks.data.recordings.recording import Recording, from_array, from_dask
 from wilks.data.sources import check_distinct
@@ -27,6 +27,7 @@ _CLOCK = re.compile(
     r"([ _.]*([(\[].*|s|sec|ms|us|ns|no|number|index|id))?",
     re.IGNORECASE,
 )
+_STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d+")
 _PART = re.compile(r"(.*?)(?:(?<![a-z])(re|real|i|im|imag|q))((?![a-z]).*)", re.IGNORECASE)
 _PARTNER = {"re": "im", "real": "imag", "i": "q"}
 _FEWEST_EVEN_STEPS = 8
@@ -167,6 +168,23 @@ def from_dask_table(table: Any, columns: Sequence[str] | None) -> Recording:
     return replace(from_dask(array), names=layout.names, notes=layout.notes)
 
 
+def _is_dated_row(names: list[str]) -> bool:
+    """Whether what was taken for a header is a time followed by samples."""
+    return bool(_STAMP.match(names[0])) and all(_as_complex(name) is not None for name in names[1:])
+
+
+def _is_numbered(table: Any) -> bool:
+    """Whether a table that seemed to have no header has its columns numbered, as 0, 1, 2 or by wavelength."""
+    if len(table) < 2 or list(table.columns) != [str(at) for at in range(table.shape[1])]:
+        return False
+    first = np.array([_as_complex(cell) for cell in table.iloc[0]], complex)
+    first = first[int(np.isnan(first[0])) :]  # The corner above an index is empty.
+    steps = np.diff(first)
+    if len(steps) < 2 or np.isnan(steps).any():
+        return first.tolist() == [0, 1]
+    return bool(steps[0] and (np.abs(steps / steps[0] - 1) < 0.01).all())
+
+
 def _spooled(batches: Iterator[Any], columns: Sequence[str] | None, cleanup: ExitStack) -> Recording:
     """A table too large for memory, written once to a temporary file of plain samples."""
     first = next(batches)
@@ -174,11 +192,11 @@ def _spooled(batches: Iterator[Any], columns: Sequence[str] | None, cleanup: Exi
     kind = SampleType(np.dtype(float), np.iscomplexobj(layout.samples(first)))
     path, start = Path(cleanup.enter_context(TemporaryDirectory(prefix="wilks-")), "samples"), 0
     with path.open("wb") as file:
-        for batch in with_progress(chain([first], batches), None, "Parsing"):
+        for batch in with_progress(chain([first], batches), None, "Converting"):
             values = layout.samples(batch, start)
             if np.iscomplexobj(values) and not kind.is_complex:
                 raise InputError(f"The table's first {len(first):,} rows are real, but later ones are complex.")
-            values.astype(complex if kind.is_complex else float).tofile(file)
+            np.ascontiguousarray(values, complex if kind.is_complex else float).tofile(file)
             start += len(batch)
     return replace(interleaved(path, kind, len(layout.real)), names=layout.names, notes=layout.notes)
 
@@ -186,16 +204,19 @@ def _spooled(batches: Iterator[Any], columns: Sequence[str] | None, cleanup: Exi
 def open_table(path: Any, columns: Sequence[str] | None, sheet: Any, cleanup: ExitStack) -> Recording:
     """A table in a file, with or without a header."""
     table = tables._open(path, tables._files(path), columns or (), sheet, header=None)
+    if isinstance(table, GridTable) and path != "-" and _is_dated_row(table.names):
+        table = tables._open(path, tables._files(path), (), sheet, header=False)
     if not isinstance(table, BatchedTable):
         return from_table(table, columns)
-    names = table.names
-    check_distinct(names, columns or names)
-    names = list(dict.fromkeys(names))
+    check_distinct(table.names, columns or table.names)
+    names = list(dict.fromkeys(table.names))
+    is_large = table.is_large(len(names))
     with reading(path):
-        if table.is_large(len(names)):
-            return _spooled(
-                (batch.to_pandas(ignore_metadata=True) for batch in table.batches(names, names).read()),
-                columns,
-                cleanup,
-            )
-        return from_table(table.whole(names, names).to_pandas(ignore_metadata=True), columns)
+        parts = table.batches(names, names).read() if is_large else [table.whole(names, names)]
+        batches = (part.to_pandas(ignore_metadata=True) for part in parts)
+        first = next(batches)
+        numbered = isinstance(table, GridTable) and _is_numbered(first)
+        first = first.iloc[int(numbered) :]
+        recording = _spooled(chain([first], batches), columns, cleanup) if is_large else from_table(first, columns)
+    header = ["Took the first row, which counts evenly across the columns, as the header."] * numbered
+    return replace(recording, notes=(*table.notes, *header, *recording.notes))
