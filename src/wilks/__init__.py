@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from wilks.api.counting_plan import simulate_array as simulate_array
     from wilks.api.counting_result import SignalCount as SignalCount
     from wilks.api.counting_spectrum import Eigenspectrum as Eigenspectrum
+    from wilks.api.custom import m_estimate as m_estimate
+    from wilks.api.custom import mle as mle
     from wilks.api.fit import Fit as Fit
     from wilks.api.geometry import Geometry as Geometry
     from wilks.api.lags import ArOrder as ArOrder
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from wilks.api.regression import glm as glm
     from wilks.api.regression import glm_xy as glm_xy
     from wilks.api.selecting import Selection as Selection
+    from wilks.report import write_report as write_report
+    from wilks.text.files import to_csv as to_csv
 
 __version__ = "0.1.0"
 
@@ -49,8 +53,12 @@ _HOMES = {
     "PowerTable": "api.planning_result",
     "conditional_logit": "api.choices",
     "score_matching": "api.matching",
+    "mle": "api.custom",
+    "m_estimate": "api.custom",
     "glm": "api.regression",
     "glm_xy": "api.regression",
+    "to_csv": "text.files",
+    "write_report": "report",
 }
 
 __all__ = ["InputError"]

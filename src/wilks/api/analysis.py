@@ -21,6 +21,7 @@ class Analysis(Result):
     terms: list[wording.TermRow]
     tests: list[HypothesisResult]
     extras: dict[str, tuple[str, Any]]
+    level: float
 
     def to_frame(self) -> Any:
         return term_frame([*self.terms, *(test._row for test in self.tests)])
@@ -61,7 +62,7 @@ def analyse(
     if residuals is not None:
         extras["residuals"] = "Residuals", _by_row(fit.residuals(residuals))
     tests = [fit._test(hypothesis, settings) for hypothesis in hypotheses]
-    return Analysis(fit, kind, [] if tests else fit._term_rows(kind, settings, verdicts=True), tests, extras)
+    return Analysis(fit, kind, [] if tests else fit._term_rows(kind, settings, verdicts=True), tests, extras, level)
 
 
 def _by_row(values: Any) -> Any:

@@ -328,8 +328,9 @@ class Fit(Result):
             missing: A number that marks a missing value, such as -9 in an int8 matrix.
         """
         from wilks.api.scanning import scan_frame
+        from wilks.data.candidates import open_candidates
 
-        return scan_frame(self, candidates, names, columns, missing, threshold)
+        return scan_frame(self, open_candidates(candidates, columns), names, missing, threshold)
 
     def _regression(self) -> Predictor:
         if self._predictor is None:

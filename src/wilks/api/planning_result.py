@@ -153,9 +153,9 @@ class Plan(Result):
         columns = {"n": sizes if (sizes % 1).any() else sizes.astype(np.int64), "noncentrality": sizes * effect.schur}
         columns |= dict(zip(TESTS, powers.T, strict=True))
         columns |= {} if errors is None else {f"se_{test}": se for test, se in zip(TESTS, errors.T, strict=True)}
-        hypothesis, method = effect.hypothesis, "schur" if self._population is None else method
+        tested, method = effect.hypothesis, "schur" if self._population is None else method
         return PowerTable(
-            self, hypothesis.label, hypothesis.df, alpha, method, power if needed else None, needed, columns
+            self, tested.label, tested.df, alpha, method, power if needed else None, needed, columns, hypothesis
         )
 
     def _way(self, alpha: float, method: str, n_simulations: int, rng: Any) -> _Way:
@@ -252,6 +252,7 @@ class PowerTable(Result):
     sample_size: dict[str, int]
     """The observations that each test needs for it."""
     _columns: dict[str, Array]
+    _statement: Any  # The hypothesis as it was given.
 
     def to_frame(self) -> "pd.DataFrame":
         """By `n`: `noncentrality`, the power of `rao`, `wald` and `lr` and, if simulated, `se_rao` and so on."""

@@ -34,6 +34,7 @@ class Region(Result):
     _centre: Array
     _set: ConfidenceSet
     _verify: Callable[[], None] | None
+    _likelihood: InvertedTest  # The LR test's set, whose contours a picture shows.
 
     @property
     def centre(self) -> "pd.Series":
@@ -149,7 +150,8 @@ def joint_region(
         test = test or "lr"
         chosen = InvertedTest(estimate, positions, test)
     labels = tuple(naming.names[position] for position in positions)
-    return Region(labels, level, test or "bound", estimate.coefficients[positions], chosen, verify)
+    likelihood = InvertedTest(estimate, positions, "lr")
+    return Region(labels, level, test or "bound", estimate.coefficients[positions], chosen, verify, likelihood)
 
 
 def _positions(estimate: Estimate, naming: Naming, names: Sequence[str] | str | None) -> Array:

@@ -1,7 +1,7 @@
 """Scans: very many candidate columns against one fit."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from wilks.api.labels import reading
-from wilks.data.candidates import Candidates, Pairing, open_candidates
+from wilks.data.candidates import Candidates, Pairing, check_same_rows, open_candidates
+from wilks.data.formula.inputs import open_source
 from wilks.data.regression import RegressionData
 from wilks.errors import InputError, check_probability
 from wilks.inference.scan.multiplicity import adjusted
@@ -25,15 +26,9 @@ if TYPE_CHECKING:
 
 
 def scan_frame(
-    fit: "Fit",
-    candidates: Any,
-    names: Sequence[str] | None,
-    columns: Sequence[str] | None,
-    missing: float | None,
-    threshold: float | None,
-    without: Collection[str] = (),
+    fit: "Fit", opened: Candidates, names: Sequence[str] | None, missing: float | None, threshold: float | None
 ) -> pd.DataFrame:
-    """See `Fit.scan`. A table's columns in `without` are passed over."""
+    """See `Fit.scan`."""
     if fit._predictor is None:
         raise InputError("Only a fit from glm or glm_xy can be scanned.")
     if threshold is not None:
@@ -41,7 +36,6 @@ def scan_frame(
     if missing is not None and not isinstance(missing, Real):
         raise InputError(f"missing must be the number that marks a missing value, not {missing!r}.")
     data, classes = fit._predictor.data, fit._predictor.classes
-    opened = open_candidates(candidates, [columns] if isinstance(columns, str) else columns, without)
     labels = opened.names if names is None else list(map(str, [names] if isinstance(names, str) else names))
     if not opened.names:
         raise InputError("There are no candidate columns to scan.")
@@ -53,8 +47,34 @@ def scan_frame(
         scanner = Scanner(fit._estimate, threshold)
         found = Findings.joined(opened.scan(partial(_scan_piece, scanner, pairing), scanner.block_columns))
         frame = _as_frame(found, labels, classes, wording.method_names(scanner))
-    frame.attrs["notes"] = [*opened.notes, *wording.notes(scanner, found, labels, threshold)]
+    frame.attrs["notes"] = [
+        *(opened.source.notes if opened.source else ()),
+        *wording.notes(scanner, found, labels, threshold),
+    ]
     return frame
+
+
+def scan_files(
+    fit: "Fit",
+    file: str,
+    sheet: str | None,
+    options: Iterable[str],
+    candidates: str | None,
+    columns: Sequence[str] | None,
+    missing: float | None,
+    threshold: float | None,
+    top: int,
+) -> "ScanSummary":
+    """Scan a second file or, without one, the columns of the fit's own file that its formula and options leave."""
+    layout: Any = fit._regression().data.layout
+    expressions = [layout.formula.response, *layout.formula.mentioned.values()]
+    used = {*options, *(name for expression in expressions for name in expression.root.names())}
+    if candidates is None and file == "-":
+        raise InputError("Standard input can be read only once, so give --candidates.")
+    opened = open_candidates(candidates or file, columns, used, None if candidates else sheet)
+    if candidates and opened.source and file != "-":
+        check_same_rows(opened.source, open_source(file, used, sheet))
+    return ScanSummary(fit, scan_frame(fit, opened, None, missing, threshold), threshold, top)
 
 
 def _scan_piece(scanner: Scanner, pairing: Pairing, values: Any) -> list[Findings]:
@@ -63,7 +83,7 @@ def _scan_piece(scanner: Scanner, pairing: Pairing, values: Any) -> list[Finding
 
 def _check_row_labels(candidates: Candidates, data: RegressionData, pairing: Pairing) -> None:
     """Rows pair by position, so refuse pandas labels that say they should pair otherwise."""
-    index = candidates.index
+    index = candidates.source and candidates.source.index
     if index is None or not hasattr(data.layout, "formula") or data.rows.whole is None:
         return
     fitted = pd.RangeIndex(pairing.n_fitted) if data.labels is None else pd.Index(data.labels)

@@ -12,6 +12,7 @@ from wilks import __version__
 from wilks.cli.count import count
 from wilks.cli.power import power
 from wilks.cli.regression import test
+from wilks.cli.scan import scan
 from wilks.cli.select import select
 from wilks.errors import InputError
 
@@ -26,6 +27,7 @@ app.command()(test)
 app.command()(count)
 app.command()(power)
 app.command()(select)
+app.command()(scan)
 
 
 @app.callback(invoke_without_command=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from wilks.cli import options
+from wilks.cli.output import Csv, Output, Plot, Report
 from wilks.errors import InputError
 
 
@@ -40,12 +41,16 @@ def power(
     robust: options.Robust = None,
     sheet: options.Sheet = None,
     json: options.Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """Find the power of the three tests, or the sample size that they need."""
     from wilks.api.planning import plan
     from wilks.api.planning_result import PowerAnalysis
     from wilks.api.regression import glm
 
+    output = Output(json, csv, plot, report, file)
     truth = _coefficients(coef) if coef else None
     sizes = [_number("--n", size) for text in n for size in text.split(",")] if n else None
     model: dict[str, Any] = {"family": family, "link": link, "shape": shape, "var_power": var_power}
@@ -62,7 +67,7 @@ def power(
         for each in hypothesis or planned._default_hypotheses(nonzero=sizes is None)
     ]
     result = PowerAnalysis(planned, tables)
-    print(result.to_json() if json else result)
+    output.deliver(result)
 
 
 def _coefficients(texts: list[str]) -> dict[str, float]:

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from wilks.cli import options
+from wilks.cli.output import Csv, Output, Plot, Report
 
 
 def test(
@@ -38,12 +39,16 @@ def test(
         str | None, Option(metavar="KIND", help="Add residuals: response, pearson or deviance.")
     ] = None,
     json: options.Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """Fit a regression, and give the Rao, Wald and likelihood-ratio tests with the p-value to report."""
     from wilks.api.analysis import analyse
     from wilks.api.regression import glm
     from wilks.inference.calibration import Settings
 
+    output = Output(json, csv, plot, report, file, predict)
     settings = Settings.checked(calibration, n_resamples, rng)
     fit = glm(
         formula,
@@ -64,4 +69,4 @@ def test(
         sheet=sheet,
     )
     result = analyse(fit, hypothesis or [], type, settings, confint, level, predict, residuals)
-    print(result.to_json() if json else result)
+    output.deliver(result)

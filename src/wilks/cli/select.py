@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from wilks.cli import options
+from wilks.cli.output import Csv, Output, Plot, Report
 
 
 def select(
@@ -31,10 +32,14 @@ def select(
     reference: options.Reference = None,
     sheet: options.Sheet = None,
     json: options.Json = False,
+    csv: Csv = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """Search a regression's sub-models for the one that an information criterion prefers."""
     from wilks.api.regression import glm
 
+    output = Output(json, csv, plot, report, file)
     fit = glm(
         formula,
         file,
@@ -54,4 +59,4 @@ def select(
         sheet=sheet,
     )
     result = fit.select(criterion, search=search, keep=keep or (), top=top)
-    print(result.to_json() if json else result)
+    output.deliver(result)

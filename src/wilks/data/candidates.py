@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.data.columns import Column, Labels, as_numbers
+from wilks.data.columns import Column, Labels, as_labels, as_numbers
 from wilks.data.formula.inputs import is_dask, is_path, open_source
-from wilks.data.sources import Chunk, arrow_chunk, check_distinct, memory_source
+from wilks.data.sources import Chunk, Source, arrow_chunk, check_distinct, memory_source
 from wilks.errors import InputError, unknown
 from wilks.numerics.design import slices
 from wilks.numerics.progress import with_progress
@@ -30,8 +30,7 @@ class Candidates:
     names: Sequence[str]
     pieces: Callable[[int], Iterator[Reader]] | None
     remote: Any = None
-    index: Any = None  # pandas row labels.
-    notes: tuple[str, ...] = ()
+    source: Source | None = None  # Of a table.
 
     def scan(self, function: Callable[[Array], list[Any]], width: int) -> list[Any]:
         """Join what `function` gives for each stretch of columns, in order."""
@@ -76,8 +75,11 @@ class Pairing(NamedTuple):
         )
 
 
-def open_candidates(data: Any, columns: Sequence[str] | None = None, without: Collection[str] = ()) -> Candidates:
+def open_candidates(
+    data: Any, columns: Sequence[str] | None = None, without: Collection[str] = (), sheet: Any = None
+) -> Candidates:
     """Open a matrix, a table or a file. Of a table, read the given `columns`, or else all but those in `without`."""
+    columns = [columns] if isinstance(columns, str) else columns
     if is_path(data) and Path(data).suffix.lower() in (".npy", ".npz"):
         data = _load(Path(data).expanduser())
     elif hasattr(data, "to_frame") and len(data.shape) == 1:
@@ -88,7 +90,21 @@ def open_candidates(data: Any, columns: Sequence[str] | None = None, without: Co
         if columns is not None:
             raise InputError("Only a table has named columns to choose from. Slice the matrix instead.")
         return _matrix(data)
-    return _dask_table(data, columns, without) if is_dask(data) else _table(data, columns, without)
+    return _dask_table(data, columns, without) if is_dask(data) else _table(data, columns, without, sheet)
+
+
+def check_same_rows(one: Source, other: Source) -> None:
+    """Rows pair by position, so refuse two tables that share a column of identifiers but order it differently."""
+    theirs = set(other.names)
+    names = [name for name in one.names if name in theirs][:3]
+    chunks = [source.fetch(names, names) for source in (one, other) if names]
+    for name in names:
+        pair = (chunk.columns[name] for chunk in chunks)
+        first, second = (labels.levels[labels.codes] for labels in (as_labels(column.values) for column in pair))
+        if len(set(first)) == len(first) and not np.array_equal(first, second) and set(first) == set(second):
+            raise InputError(
+                f"The two tables list {name!r} in different orders. Rows pair by position: sort them alike."
+            )
 
 
 def _from_lists(rows: Any) -> Array:
@@ -158,10 +174,10 @@ def _partition_matrix(frame: Any, names: list[str]) -> Array:
     return _as_matrix([nothing if name in texts else chunk.columns[name] for name in names])
 
 
-def _table(data: Any, columns: Sequence[str] | None, without: Collection[str]) -> Candidates:
+def _table(data: Any, columns: Sequence[str] | None, without: Collection[str], sheet: Any) -> Candidates:
     if not (is_path(data) or hasattr(data, "__len__") or hasattr(data, "collect_schema")):
         raise InputError(f"The candidates must be a matrix, a table or a path, not {type(data).__name__}.")
-    source = open_source(data, columns or ())
+    source = open_source(data, columns or without, sheet)
     names = _chosen(source.names, columns, without)
     if hasattr(data, "iloc") and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(data.dtypes)):
         places = {name: place for place, name in enumerate(source.names)}
@@ -170,7 +186,7 @@ def _table(data: Any, columns: Sequence[str] | None, without: Collection[str]) -
         pieces = partial(_parquet_pieces, Path(data).expanduser(), names)
     else:
         pieces = partial(_chunk_pieces, lambda: source.fetch(names, ()), names)
-    return Candidates(names, pieces, index=source.index, notes=source.notes)
+    return Candidates(names, pieces, source=source)
 
 
 def _frame_pieces(frame: Any, places: list[int], width: int) -> Iterator[Reader]:

@@ -27,16 +27,18 @@ class RowTerms(NamedTuple):
     units: Units | None = None  # The law of the residuals. Its `z` turns a change in the predictor into their scale.
     span: float = 0.0  # What one more count adds to a row's score, if the response is a count and all rows agree.
     growth: Array | None = None  # loss''' / loss'' of a self-concordant loss.
-    loss_change: Callable[[Array], Array] | None = None  # (k, rows) changes in the predictor -> (k,).
-    conjugate: Callable[[Array], Array] | None = None  # (k, rows) shares of the scores -> the loss's convex conjugate.
+    # These take positions of rows, and for each a change in its predictor or a share of the score.
+    loss_change: Callable[[Array, Array], Array] | None = None
+    conjugate: Callable[[Array, Array], Array] | None = None  # The convex conjugate of the loss's change.
 
 
-def loss_change(family: Family, y: Array, eta: Array, weights: Array, losses: Array, change: Array) -> Array:
-    return (family.loss(y, eta + change) - losses) @ weights
+def loss_change(family: Family, y: Array, eta: Array, weights: Array, rows: Array, change: Array) -> Array:
+    return (family.loss(y[rows], eta[rows] + change) - family.loss(y[rows], eta[rows])) * weights[rows]
 
 
-def conjugate(family: Family, mean: Array, weights: Array, shares: Array) -> Array:
+def conjugate(family: Family, mean: Array, weights: Array, rows: Array, shares: Array) -> Array:
     """Under a canonical link, the divergence of the shifted means from the fitted ones; infinite out of range."""
+    mean, weights = mean[rows], weights[rows]
     shifted, (low, high) = mean + shares / np.where(weights > 0, weights, np.inf), family.support
-    is_inside = (shifted.min(axis=-1) >= low - _ROUNDING) & (shifted.max(axis=-1) <= high + _ROUNDING)
-    return np.where(is_inside, family.half_deviance(shifted.clip(low, high), mean) @ weights, np.inf)
+    is_inside = (shifted >= low - _ROUNDING) & (shifted <= high + _ROUNDING)
+    return np.where(is_inside, family.half_deviance(shifted.clip(low, high), mean) * weights, np.inf)

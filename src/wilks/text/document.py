@@ -116,6 +116,12 @@ class Result(ABC):
         """The figures of `to_dict`, as strict JSON."""
         return as_json(self._figures())
 
+    def to_csv(self, path: Any = None) -> str | None:
+        """Write the main table as CSV, in which no text can become a formula. Without a `path`, return the text."""
+        from wilks.text.files import to_csv
+
+        return to_csv(self, path)
+
     def __str__(self) -> str:
         return as_text(self._document())
 

@@ -9,16 +9,17 @@ import numpy as np
 
 from wilks.inference.scan.scores import Projection, Residuals
 from wilks.models.row_terms import RowTerms
-from wilks.numerics.special import log_remainder
 from wilks.numerics.types import Array
 
 _TIGHT = 0.01  # As a share of the statistic, or of 1 if that is more.
+_SMALL = 0.1  # A row's reach up to which a polynomial stands in for its logarithms.
 _MARGIN = 1e-9  # For rounding, and for what the null fit lacks of convergence.
 
 
 def _gain(reach: Array) -> Array:
     """P(m) = 2 ((1 + m) log(1 + m) - m) / m^2, which is infinite below m = -1."""
-    return np.where(reach > -1, 2 - 2 * (1 + reach) * log_remainder(reach)[0], np.inf)
+    exact = 2 * ((1 + reach) * np.log1p(reach) - reach) / (reach * reach)
+    return np.where(reach > -1, np.where(np.abs(reach) < 1e-4, 1 - reach / 3 + reach * reach / 6, exact), np.inf)
 
 
 def by_reach(decrement: Array, reach: Array) -> tuple[Array, Array]:
@@ -39,61 +40,79 @@ class Brackets:
         self.projection = expected if terms.observed is terms.expected else Projection(terms.x, self.weights)
         self.third = None if terms.growth is None else self.weights * terms.growth
 
-    def __call__(self, columns: Array, residuals: Residuals) -> tuple[Array, Array]:
+    def __call__(self, columns: Array, residuals: Residuals, score: Array) -> tuple[Array, Array]:
         if self.terms.observed is not self.terms.expected:
             residuals = self.projection.residuals(residuals.values)
-        score = residuals.values @ self.scores
         step = score / residuals.total
         decrement, reach = score * step, self.bound * np.abs(step) * np.sqrt(residuals.squares.max(axis=1))
         lower, upper = by_reach(decrement, reach)
         if self.third is not None:
-            lower, upper = _narrowed((lower, upper), self._by_moments(residuals, step, decrement, reach))
+            centre = decrement - step**3 * ((residuals.squares * residuals.values) @ self.third) / 3
+            below, above = _remainders(reach, decrement * reach**2)
+            lower, upper = np.fmax(lower, centre - below), np.fmin(upper, centre + above)
         loose = np.flatnonzero(upper - lower > _TIGHT * np.maximum(decrement, 1))
         if len(loose):
-            change = residuals.values[loose] * step[loose, None]
-            lower[loose], upper[loose] = _narrowed((lower[loose], upper[loose]), self._by_rows(change))
-        for line in np.flatnonzero(upper == np.inf) if self.terms.conjugate else ():
-            upper[line] = self._by_carriers(columns[line])
+            bounds = self._by_rows(residuals.values[loose] * step[loose, None])
+            lower[loose], upper[loose] = np.fmax(lower[loose], bounds[0]), np.fmin(upper[loose], bounds[1])
+        if self.terms.conjugate and len(unbounded := np.flatnonzero(upper == np.inf)):
+            upper[unbounded] = self._by_carriers(columns[unbounded])
         return padded(lower, upper)
 
-    def _by_moments(self, residuals: Residuals, step: Array, decrement: Array, reach: Array) -> tuple[Array, Array]:
-        """Both bounds expanded to third order, with their remainders bounded through |f''''| <= R^2 f''."""
-        powers = residuals.squares * residuals.values
-        centre = decrement - step**3 * (powers @ self.third) / 3
-        fourth = self.bound**2 * step**4 * (np.multiply(powers, residuals.values, out=powers) @ self.weights)
-        return centre - np.exp(reach) * fourth / 12, centre + fourth / (3 * np.maximum(1 - reach, 0) ** 3)
-
     def _by_rows(self, change: Array) -> tuple[Array, Array]:
-        """The gain of a safe step, and the dual bound at the shares that the Newton step gives."""
-        terms = self.terms
+        """Twice the gain of a safe step along each line of changes, and the dual bound at the shares that they give."""
+        terms, count = self.terms, len(change)
         assert terms.loss_change is not None
-        growth = self.bound * np.sign(change) if terms.growth is None else terms.growth
-        reach = (change * growth).max(axis=1, keepdims=True)
-        lower = -2 * terms.loss_change(change * np.where(reach > 1, np.log1p(reach) / reach, 1.0))
-        if terms.conjugate is not None:
-            return lower, 2 * terms.conjugate(change * self.weights)
-        return lower, (change * change * _gain(-self.bound * np.abs(change))) @ self.weights
+        lines, rows, large, (first, second, third, fourth) = split = self._split(change)
+        reach = np.ones(count)
+        np.maximum.at(reach, lines, self.bound * np.abs(large) if terms.growth is None else terms.growth[rows] * large)
+        t = np.where(reach > 1, np.log1p(reach) / reach, 1.0)
+        lower = t * (2 * first - t * (second + t * third / 3)) - _remainders(_SMALL, t**4 * fourth)[0]
+        return lower - 2 * np.bincount(lines, terms.loss_change(rows, t[lines] * large), count), self._dual(*split)
 
-    def _by_carriers(self, column: Array) -> float:
+    def _split(self, change: Array) -> tuple[Array, Array, Array, Array]:
+        """The lines, rows and sizes of the large changes, and the sums that expand the others. It spoils `change`."""
+        squares = change * change
+        cells = np.flatnonzero(squares > (0 if self.third is None else (_SMALL / self.bound) ** 2))
+        large = change.flat[cells]
+        change.flat[cells] = squares.flat[cells] = 0
+        first, second = change @ self.scores, squares @ self.weights
+        third = 0 * first if self.third is None else np.multiply(change, squares, out=change) @ self.third
+        fourth = self.bound**2 * (np.square(squares, out=squares) @ self.weights)
+        return *np.divmod(cells, change.shape[1]), large, np.stack([first, second, third, fourth])
+
+    def _dual(self, lines: Array, rows: Array, large: Array, sums: Array) -> Array:
+        """The upper bound when each row's share of the score is its weight times its change."""
+        shares, (_, second, third, fourth) = large * self.weights[rows], sums
+        if self.terms.conjugate is not None:
+            parts = 2 * self.terms.conjugate(rows, shares)
+        else:
+            parts = shares * large * _gain(-self.bound * np.abs(large))
+        return second - third / 3 + _remainders(_SMALL, fourth)[1] + np.bincount(lines, parts, len(second))
+
+    def _by_carriers(self, columns: Array) -> Array:
         """The dual bound that fits exactly the rows where a column lacks its usual value. The others make up for it.
 
         For a rare variant with no case among its carriers, the Newton step's shares leave the range of the means.
         """
-        assert self.terms.conjugate is not None
         x, inverse = self.terms.x, self.projection.inverse
-        sample = np.sort(column[:: len(column) // 100 + 1])
-        carriers = np.flatnonzero(column != sample[len(sample) // 2])
-        if 3 * len(carriers) > len(column):
-            return np.inf
-        part = x.take(carriers)
-        rest = np.eye(len(inverse)) - inverse @ part.gram(self.weights[carriers])
-        shares = -self.weights * x.matvec(np.linalg.lstsq(rest, inverse @ part.rmatvec(self.scores[carriers]))[0])
-        shares[carriers] = self.scores[carriers]
-        # The bound holds only if the shares add up to the score, along the design and along the column.
-        gaps = x.rmatvec(shares)
-        unmet = gaps @ inverse @ gaps + ((shares - self.scores) @ column) ** 2 / (column**2 @ self.weights)
-        return 2 * float(self.terms.conjugate(shares)) if unmet < _MARGIN**2 else np.inf
+        usual = np.median(columns[:, :: columns.shape[1] // 100 + 1], axis=1)
+        carries, pulls = columns != usual[:, None], np.full((len(columns), len(inverse)), np.nan)
+        for line in np.flatnonzero(3 * np.count_nonzero(carries, axis=1) < columns.shape[1]):
+            rows = np.flatnonzero(carries[line])
+            part = x.take(rows)
+            rest = (1 + 1e-14) * np.eye(len(inverse)) - inverse @ part.gram(self.weights[rows])
+            pulls[line] = np.linalg.solve(rest, inverse @ part.rmatvec(self.scores[rows]))
+        change = x.matvec(-pulls)
+        np.copyto(change, np.nan_to_num(self.scores / self.weights), where=carries)
+        # The bound holds only if the shares add up to the score, along the design and along the usual value.
+        gaps, constant = self.projection.moments(change), change @ self.weights - self.scores.sum()
+        unmet = np.vecdot(gaps @ inverse, gaps) + (usual != 0) * constant**2 / self.weights.sum()
+        return np.where(unmet < _MARGIN**2, self._dual(*self._split(change)), np.inf)
 
 
-def _narrowed(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    return np.fmax(first[0], second[0]), np.fmin(first[1], second[1])
+def _remainders(reach: Array | float, fourth: Array) -> tuple[Array, Array]:
+    """How far the two bounds can lie from their third-order expansion. `fourth` is at least R^2 sum f'' u^4.
+
+    The fourth derivative of every loss that has a `growth` is at most R^2 f''.
+    """
+    return np.exp(reach) * fourth / 12, fourth / (3 * np.maximum(1 - reach, 0) ** 3)

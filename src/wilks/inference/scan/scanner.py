@@ -19,7 +19,7 @@ from wilks.numerics.tails import critical_value, log_tail
 from wilks.numerics.types import Array
 from wilks.solver.optimum import minimise
 
-_TAIL = math.log(0.1)  # Larger p-values are the textbook's.
+_TAIL = math.log(0.05)  # Larger p-values are the textbook's.
 _NEAR_THRESHOLD = 100  # With no bracket, a column is refitted if its p-value is within this factor.
 
 
@@ -135,7 +135,7 @@ class Scanner:
         if self.model.is_quadratic:
             return scores.plain, scores.plain
         if self.brackets is not None:
-            return self.brackets(columns, residuals)
+            return self.brackets(columns, residuals, scores.score[:, 0])
         if self.bound is None:
             return np.full(len(columns), np.nan), np.full(len(columns), np.nan)
         change = self.test.changes(residuals.values, scores.shift, scores.step)
@@ -149,7 +149,7 @@ class Scanner:
         if not len(lines):
             return
         figures = residuals.values[lines], scores.score[lines, 0], residuals.total[lines]
-        shape = self.tails.shape(given[lines].astype(np.float64), *figures)
+        shape = self.tails.shape(given[lines], *figures)
         logs, method = self.tails.log_pvalues(*figures, shape), Method.SADDLEPOINT
         if scores.robust is not None:
             logs, method = np.where(np.isnan(logs), self._log_tails(scores.plain[lines]), logs), Method.MODEL_BASED

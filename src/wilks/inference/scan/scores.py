@@ -11,6 +11,7 @@ from wilks.numerics.design import Design, indicator
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
 
+_NARROW = 32  # Up to this width, a weighted copy of the design saves a pass over the columns.
 _REFINED = 1e-4  # A residual with less than this share of the squares is projected again, to win back its digits.
 
 
@@ -20,9 +21,14 @@ class Projection:
     def __init__(self, x: Design, weights: Array) -> None:
         self.x, self.weights = x, weights
         self.inverse = Subspace.whole(x.shape[1]).inverse(x.gram(weights))
+        self._weighted = x.toarray() * weights[:, None] if x.shape[1] <= _NARROW else None
+
+    def moments(self, columns: Array) -> Array:
+        """Each column's weighted products with the design's."""
+        return self.x.rmatvec(columns * self.weights) if self._weighted is None else columns @ self._weighted
 
     def _once(self, columns: Array) -> tuple[Array, Array]:
-        moments = self.x.rmatvec(columns * self.weights)
+        moments = self.moments(columns)
         coefficients = moments @ self.inverse
         fitted = self.x.matvec(coefficients)
         return np.subtract(columns, fitted, out=fitted), np.vecdot(moments, coefficients)
@@ -46,9 +52,6 @@ class Residuals(NamedTuple):
     squares: Array
     total: Array  # The weighted sum of the squares.
     share: Array  # Its share of the column's own.
-
-    def take(self, lines: Array) -> "Residuals":
-        return Residuals._make(part[lines] for part in self)
 
 
 class Scores(NamedTuple):

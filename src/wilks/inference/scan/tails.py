@@ -89,7 +89,7 @@ def _expanded(shape: Shape) -> Array:
     """The saddlepoint of the cumulant generating function's first four terms, which needs no pass over the rows."""
     point = corrected(np.stack([shape.size, mirrored(shape.size, shape.span)]), shape.span)
     third, fourth, t = np.stack([shape.skew, -shape.skew]), shape.kurtosis, point
-    for _ in range(5):
+    for _ in range(3):
         curvature = 1 + t * (third + t * fourth / 2)
         t = t - (t * (1 + t * (third / 2 + t * fourth / 6)) - point) / curvature
     height = t * (t * (1 / 2 + t * (third / 6 + t * fourth / 24)) - point)
@@ -99,6 +99,9 @@ def _expanded(shape: Shape) -> Array:
 
 def lattice_steps(columns: Array) -> Array:
     """The step of which all differences in a column are multiples, or 0. Missing values (NaN) are passed over."""
+    if columns.dtype.kind != "f" and (columns == columns.min(axis=1, keepdims=True) + 1).any(axis=1).all():
+        return np.ones(len(columns))
+    columns = columns.astype(np.float64)
     gaps = columns - np.fmin.reduce(columns, axis=1, keepdims=True)
     steps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
     gaps /= steps[:, None]

@@ -1,0 +1,81 @@
+"""What all pictures share: axes, colours and labels."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from wilks.api.fit import Fit
+from wilks.errors import InputError
+from wilks.text import fit as wording
+from wilks.text.document import printable
+
+SIZE = (6.4, 4.2)  # Inches.
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PINK, GREY, INK = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#8c8c8c", "#222222"
+TEST_COLOURS = {"lr": BLUE, "rao": GREEN, "wald": ORANGE, "auto": PINK}
+TEST_NAMES = wording.TEST_NAMES | {"auto": "Reported"}
+
+
+def axes(ax: Axes | None, height: float = SIZE[1]) -> Axes:
+    """The given axes, or those of a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=(SIZE[0], height), layout="constrained").add_subplot()
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def height_for(n_rows: int, each: float) -> float:
+    return max(1.4 + each * n_rows, 2.6)
+
+
+def label(text: Any, width: int = 56, lines: int = 2) -> str:
+    """Users' text, which Matplotlib will not read as mathematics. If too long, it loses its middle."""
+    text, room = printable(str(text)), width * lines
+    if len(text) > room:
+        text = f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
+    wrapped = textwrap.wrap(text, width)
+    if len(wrapped) > lines:
+        wrapped = [text[start : start + width] for start in range(0, len(text), width)]
+    return "\n".join(wrapped).replace("$", r"\$")
+
+
+def titled(ax: Axes, title: str, x: str, y: str = "") -> Axes:
+    """All three may hold users' text."""
+    ax.set_title(label(title, 46), fontsize="medium", loc="left")
+    ax.set_xlabel(label(x))
+    ax.set_ylabel(label(y, 36))
+    return ax
+
+
+def legend_below(ax: Axes, columns: int) -> None:
+    """Under the axis label, where it hides nothing."""
+    from matplotlib.transforms import ScaledTranslation
+
+    drop = 0.42 + 0.17 * ax.get_xlabel().count("\n")
+    place = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
+    ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=place,
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+    )
+
+
+def require(result: Any, kinds: Any, picture: str, wanted: str) -> None:
+    if not isinstance(result, kinds):
+        raise InputError(f"plot.{picture} draws {wanted}, not {type(result).__name__}.")
+
+
+def shown_coefficients(fit: Fit, fewest: int = 1) -> list[str]:
+    """Those with an estimate, and without the intercept if enough others are left."""
+    names = [name for name, value in fit.coef.items() if not np.isnan(value)] or list(fit.coef.index)
+    slopes = [name for name in names if name.rpartition("~")[2] != "Intercept"]
+    return slopes if len(slopes) >= fewest else names
