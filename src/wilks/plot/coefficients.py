@@ -88,10 +88,10 @@ def _draw_intervals(ax: Axes, ends: Array, estimates: Array, tests: Sequence[str
         ax.hlines(rows, *shown.T, color=colour, lw=2, label=TEST_NAMES[test])
         for side, marker in enumerate("<>"):
             is_open = np.isinf(ends[place, :, side])
-            ax.plot(shown[is_open, side], rows[is_open], marker, color=colour, ms=5, clip_on=False)
+            ax.plot(shown[is_open, side], rows[is_open], marker, color=colour, ms=5)
         ax.plot(np.where(np.isnan(shown[:, 0]), np.nan, estimates), rows, "o", color=colour, ms=4)
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
-    ax.set(xlim=(low - margin / 8, high + margin / 8), ylim=(len(estimates) - 0.4, -0.6))
+    ax.set(xlim=(low - margin / 4, high + margin / 4), ylim=(len(estimates) - 0.4, -0.6))
     ax.locator_params("x", nbins=5)
 
 
@@ -138,9 +138,9 @@ def _window(points: Array, centre: Array) -> Array:
         raise InputError("This region has no edge to draw.")
     low, high = points.min(axis=0), points.max(axis=0)
     if np.isinf(centre).any():  # Rays that run along the edge meet it very far out.
-        near = np.abs(points).min(axis=0)
-        low, high = np.maximum(low, -5 * near - np.median(np.abs(points), axis=0)), high
-        high = np.minimum(high, 5 * near + np.median(np.abs(points), axis=0))
+        near, far = np.abs(points).min(axis=0), np.quantile(np.abs(points), 0.5, axis=0)
+        limit = np.where(np.isinf(centre), 2 * near + far, np.inf)
+        low, high = np.maximum(low, -limit), np.minimum(high, limit)
     margin = (high - low) * 0.12
     sides = np.linspace(
         low - margin * (1 + 3 * (centre == -np.inf)), high + margin * (1 + 3 * (centre == np.inf)), _GRID

@@ -53,7 +53,7 @@ class Picture(NamedTuple):
 
 
 def pictures_of(result: Any) -> list[Picture]:
-    """The main one comes first."""
+    """None, if the result has nothing to draw."""
     match result:
         case Analysis():
             tests = [picture for test in result.tests[:_MOST_OF_A_KIND] for picture in pictures_of(test)]
@@ -75,8 +75,8 @@ def pictures_of(result: Any) -> list[Picture]:
             return [Picture(partial(plot.selection, result), height_for(rows, MODEL_HEIGHT))]
         case SignalCount():
             has_many = bool(np.ndim(result.count)) or len(result.by_method) > 1
-            drawn = [plot.counts] * has_many + [plot.eigenvalues] + [plot.criteria] * (not np.ndim(result.count))
-            return [Picture(partial(draw, result)) for draw in drawn]
+            shown = {plot.eigenvalues: True, plot.criteria: not np.ndim(result.count), plot.counts: has_many}
+            return [Picture(partial(draw, result)) for draw, is_shown in shown.items() if is_shown]
         case ScanSummary():
             manhattan = partial(plot.manhattan, result.table, threshold=result.threshold)
             return [Picture(manhattan), Picture(partial(plot.qq, result.table))]

@@ -75,10 +75,10 @@ def profile(
         )
     comparison = result._calibration.comparison
     with reading(result._verify):
-        curve = _profile(comparison)
+        cut = -critical_value(1 - level, 1, comparison.estimate.df_denominator) / 2
+        curve = _profile(comparison, cut)
     ax = axes(ax)
     ax.plot(curve.values, curve.heights, color=INK, lw=2, zorder=3)
-    cut = -critical_value(1 - level, 1, comparison.estimate.df_denominator) / 2
     depth = max(result.lr.statistic / 2, -cut)
     ax.set(xlim=curve.values[[0, -1]], ylim=(-1.45 * depth, 0.22 * depth))
     _draw_tests(ax, curve, result, depth)
@@ -90,7 +90,7 @@ def profile(
     return ax
 
 
-def _profile(comparison: Comparison) -> _Profile:
+def _profile(comparison: Comparison, cut: float) -> _Profile:
     estimate, hypothesis, big = comparison.estimate, comparison.hypothesis, comparison.big
     row = hypothesis.rows[0]
     given = (np.empty((0, len(row))), np.empty(0)) if hypothesis.big is None else hypothesis.big.equations()
@@ -105,12 +105,18 @@ def _profile(comparison: Comparison) -> _Profile:
         spread = abs(best - null) / math.sqrt(comparison.lr) if comparison.lr > 1 else spread
     if not 0 < spread < math.inf:
         raise InputError("The likelihood is flat along this quantity, so it has no profile.")
-    margin = max(abs(centre - null) / 4, spread / 2)
-    low, high = min(null - margin, centre - 3 * spread), max(null + margin, centre + 3 * spread)
+
+    def heights(values: Array) -> Array:
+        spaces = (Subspace.where(rows, np.append(given[1], value), estimate.preference) for value in values)
+        fits = compare_all(estimate, [hypothesis._replace(small=space) for space in spaces])
+        return np.array([-each.lr / 2 for each in fits])
+
+    reach, margin = np.array([-2.5, 2.5]) * spread, max(abs(centre - null) / 4, spread / 2)
+    for _ in range(4 * math.isfinite(best)):  # Until both ends of the interval show.
+        reach *= np.where(heights(centre + reach) > 1.3 * cut, 1.3, 1)
+    low, high = min(null - margin, centre + reach[0]), max(null + margin, centre + reach[1])
     values = np.union1d(np.linspace(low, high, _POINTS), [null, centre])
-    spaces = (Subspace.where(rows, np.append(given[1], value), estimate.preference) for value in values)
-    fits = compare_all(estimate, [hypothesis._replace(small=space) for space in spaces])
-    return _Profile(values, np.array([-each.lr / 2 for each in fits]), null, best, slope)
+    return _Profile(values, heights(values), null, best, slope)
 
 
 def _draw_tests(ax: Axes, curve: _Profile, result: HypothesisResult, depth: float) -> None:
