@@ -11,9 +11,11 @@ from wilks.errors import InputError
 from wilks.inference.closed_forms import ClosedForms, closed_forms, has_closed_forms
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
+from wilks.inference.mixture import Boundary, loses_parameters, resting_wald
 from wilks.numerics.linalg import descent_step, inverse, inverse_form, is_indefinite, relative_eigenvalues
 from wilks.numerics.tails import log_tail, log_weighted_tail
 from wilks.numerics.types import Array
+from wilks.solver.mending import mended
 from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.subspace import Subspace
 from wilks.solver.surface import minimise_on
@@ -45,6 +47,36 @@ class Comparison:
         return bool(self.df) and self.null.converged and self.big.converged
 
     @cached_property
+    def boundary(self) -> Boundary | None:
+        return Boundary.of(self)
+
+    @property
+    def is_on_bound(self) -> bool:
+        """Whether the null holds a coefficient on its bound, so that p-values come from chi-bar-square."""
+        return self.boundary is not None and len(self.boundary.inwards) > 0
+
+    @cached_property
+    def loses_parameters(self) -> bool:
+        """Whether a parameter is unidentified under the null alone. No chi-square law holds then."""
+        return loses_parameters(self)
+
+    @property
+    def is_nonstandard(self) -> bool:
+        return self.is_on_bound or self.loses_parameters
+
+    def named(self, method: str) -> str:
+        """A method's name, with the law that `log_tail` refers it to."""
+        return "none" if self.loses_parameters else f"{method}, chi-bar-square" if self.is_on_bound else method
+
+    def log_tail(self, statistic: float, *, robust: bool) -> float:
+        """The large-sample law's upper tail."""
+        if self.loses_parameters:
+            return math.nan
+        if self.boundary is not None and self.is_on_bound:
+            return self.boundary.log_tail(statistic, robust=robust)
+        return log_tail(statistic, self.df, self.estimate.df_denominator)
+
+    @cached_property
     def null_information(self) -> Array:
         return self.estimate.information_at(self.null)
 
@@ -56,6 +88,8 @@ class Comparison:
     @cached_property
     def plain_rao(self) -> float:
         """The score statistic that trusts the model's variance."""
+        if self.boundary is not None:
+            return self.boundary.rao(robust=False)
         gradient, information = self.null.gradient[None], self.null_information[None]
         if not self.estimate.model.is_convex and is_indefinite(self.null_information):
             return math.nan
@@ -66,7 +100,14 @@ class Comparison:
         """The score against its own uncentred variance at the null fit, with no small-sample factor."""
         if self.closed:
             return self.closed.rao
-        influence = self.hypothesis.rows @ self.null_bread
+        if self.boundary is not None:
+            return self.boundary.rao(robust=True)
+        rows = self.hypothesis.rows
+        influence = rows @ self.null_bread
+        if self.hypothesis.big is None and math.isnan(inverse_form(rows[:, 0], influence @ rows.T)):
+            # The efficient score needs only the nuisance parameters' curvature, which a far null still has.
+            across = rows * self.estimate.preference**2
+            influence = across - across @ self.null_information @ self.hypothesis.small.inverse(self.null_information)
         meat = self.estimate.meat_at(self.null, self.null_bread, None)
         return inverse_form(influence @ self.null.gradient, influence @ meat @ influence.T)
 
@@ -85,6 +126,8 @@ class Comparison:
         involved = self.hypothesis.small.equations()[0] if surface is None else surface.rows
         if not self.df or not estimate.optimum.is_determined(involved).all():
             return math.nan
+        if estimate.resting.any():
+            return resting_wald(estimate, self.hypothesis)
         if surface is None:
             return wald_statistic(estimate.optimum.theta, estimate.covariance, self.hypothesis)
         normals = surface.normals(estimate.optimum.theta)
@@ -100,7 +143,7 @@ class Comparison:
         if self.closed:
             return self.closed.lr_weights
         estimate, rows = self.estimate, self.hypothesis.rows
-        if self.big is estimate.optimum and self.big.is_regular:
+        if self.big is estimate.optimum and self.big.is_regular and not rows[:, estimate.resting].any():
             bread, meat = estimate.bread, estimate.meat
         elif self.big.is_regular or (self.big.flat is not None and self.big.is_determined(rows).all()):
             bread = estimate.bread_at(self.big, estimate.information_at(self.big), self.hypothesis.big)
@@ -119,9 +162,9 @@ class Comparison:
         statistic = self.statistic(test)
         if test == "lr" and self.estimate.uses_sandwich and math.isfinite(statistic):
             if self.df > 1:
-                return log_weighted_tail(statistic, self.lr_weights)
-            statistic = float(np.divide(statistic, self.lr_weights[0]))
-        return log_tail(statistic, self.df, self.estimate.df_denominator)
+                return math.nan if self.loses_parameters else log_weighted_tail(statistic, self.lr_weights)
+            statistic = float(np.divide(statistic, self.lr_weights[0])) if statistic else 0.0
+        return self.log_tail(statistic, robust=self.estimate.uses_sandwich)
 
     def _scaled(self, statistic: float) -> float:
         return float(np.maximum(statistic, 0.0) / self.estimate.dispersion)
@@ -170,6 +213,7 @@ def compare_all(
             model.prefetch(points, scores=estimate.uses_sandwich)
         nulls = iter(fits)
     for hypothesis, null in zip(hypotheses, nulls, strict=True):
+        null = mended(null, full, hypothesis.small, widely=guesses is None)
         yield Comparison(estimate, hypothesis, null, full if hypothesis.big is None else bigs[_key(hypothesis.big)])
 
 
@@ -178,11 +222,12 @@ def compare(estimate: Estimate, hypothesis: Hypothesis) -> Comparison:
     surface, full = hypothesis.surface, estimate.optimum
     if surface is None:
         return next(compare_all(estimate, [hypothesis]))
-    null = minimise_on(surface, full.centre)
+    null = minimise_on(surface, full)
     if null is None:
         raise InputError(f"No coefficients were found that satisfy {hypothesis.label}. Is it contradictory?")
-    tangent = hypothesis._replace(rows=surface.normals(null.theta), small=surface.tangent(null.theta))
-    return Comparison(estimate, tangent, null, full)
+    if null.converged:
+        hypothesis = hypothesis._replace(rows=surface.normals(null.centre), small=surface.tangent(null.centre))
+    return Comparison(estimate, hypothesis, null, full)
 
 
 def _key(space: Subspace) -> tuple[bytes, ...]:

@@ -11,7 +11,7 @@ from wilks.numerics.differences import jacobian
 from wilks.numerics.linalg import clean_product, diagonal, eliminate
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
-from wilks.solver.surface import Surface
+from wilks.solver.surface import Surface, finite_centre
 
 
 class Statement(NamedTuple):
@@ -108,7 +108,7 @@ def _curved(estimate: Estimate, statement: Statement) -> Hypothesis:
         return np.concatenate([linear, *(curve(coefficients) for curve in statement.curves)])
 
     model, optimum = estimate.model, estimate.optimum
-    centre = optimum.centre
+    centre = finite_centre(optimum)
     covariance = (
         estimate.bread * (estimate.dispersion or 1.0) if optimum.is_regular else np.diag(estimate.preference**2)
     )
@@ -116,9 +116,8 @@ def _curved(estimate: Estimate, statement: Statement) -> Hypothesis:
     spread = np.sqrt(diagonal(estimate.rows @ covariance @ estimate.rows.T))
     spread = np.where(spread > 0, spread, model.coordinates.scale)
     # Just off the estimate, where no slope is zero by accident.
-    nearby = coefficients + 1e-2 * np.minimum(spread, np.abs(coefficients) + 1e-3 * spread) * np.cos(
-        np.arange(len(spread))
-    )
+    room = np.where(np.abs(coefficients) > 1e-6 * spread, np.minimum(spread, np.abs(coefficients)), spread)
+    nearby = coefficients + 1e-2 * room * np.cos(np.arange(len(spread)) / len(spread))
     slopes = jacobian(gaps, nearby, np.arange(len(spread)), 1e-3 * np.minimum(spread, np.abs(nearby)))
     if not np.isfinite(slopes).all():
         raise InputError(f"{statement.label} has no finite value at the estimate.")
@@ -129,6 +128,10 @@ def _curved(estimate: Estimate, statement: Statement) -> Hypothesis:
         raise InputError(f"{statement.label} does not depend on any coefficient.")
     involved = np.flatnonzero(slopes.any(axis=0))
     surface = Surface(lambda point: gaps(point)[independent], model, involved, covariance)
+    if independent.sum() > 1:  # Equations such as a / b = 1 and a = b repeat each other only where they hold.
+        normals = surface.normals(surface.land(centre, covariance))
+        if np.isfinite(normals).all() and normals.any(axis=1).all():
+            independent[independent] = eliminate(normals, np.sqrt(diagonal(covariance)), tolerance=1e-6)[1] >= 0
     notes: tuple[str, ...] = ()
     if not independent.all():
         left = gaps(model.coordinates.to_coefficients(surface.land(centre, covariance)))

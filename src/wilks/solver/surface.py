@@ -1,7 +1,7 @@
 """A nonlinear hypothesis: the same Newton method, run on charts of the surface where it holds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from wilks.numerics.differences import jacobian
 from wilks.numerics.linalg import diagonal
 from wilks.numerics.types import Array
 from wilks.solver.newton import Rule, Status, is_within_bounds, newton
-from wilks.solver.optimum import Optimum, exact_rule
+from wilks.solver.optimum import Optimum, exact_rule, minimise_near
 from wilks.solver.subspace import Subspace
 
 
@@ -54,10 +54,13 @@ class Surface:
         normals = self.normals(theta)
         return Subspace.where(normals, normals @ theta, np.sqrt(diagonal(self.covariance)))
 
-    def land(self, theta: Array, metric: Array) -> Array:
-        """Step onto the surface by damped Gauss-Newton moves within the range of `metric`. NaN if that fails."""
+    def land(self, theta: Array, metric: Array, leaps: int = 0) -> Array:
+        """Step onto the surface by damped Gauss-Newton moves within the range of `metric`. NaN if that fails.
+
+        The first `leaps` moves are not damped, so they can cross a pole.
+        """
         gaps = self.gaps(theta)
-        for _ in range(80):
+        for count in range(80):
             normals = self.normals(theta)
             spread = np.sqrt(diagonal(normals @ metric @ normals.T))
             distance = np.linalg.norm(gaps / spread) if gaps.any() else 0.0
@@ -69,7 +72,7 @@ class Surface:
                 return theta + move
             for length in 0.5 ** np.arange(30):
                 gaps = self.gaps(theta + length * move)
-                if np.linalg.norm(gaps / spread) < distance:
+                if np.linalg.norm(gaps / spread) < (np.inf if count < leaps else distance):
                     break
             else:
                 break
@@ -115,24 +118,50 @@ class _Chart(Model):
         return self.model.meat(self.point(theta[None]))
 
 
-def minimise_on(surface: Surface, centre: Array) -> Optimum | None:
+def minimise_on(surface: Surface, full: Optimum) -> Optimum | None:
     """The least loss on the surface, or None if no point of it is found.
 
     A surface may have several branches (a ratio has one for each sign of its denominator), so landings are tried
-    from around `centre` and from its mirror images.
+    from around the full fit and from its mirror images.
     """
-    model, rows = surface.model, surface.rows[:8]
+    model, rows, centre = surface.model, surface.rows[:8], finite_centre(full)
     moves = rows @ surface.covariance
     variances = np.vecdot(moves, rows)[:, None]
     reaches = [3 / np.sqrt(variances), -3 / np.sqrt(variances), -2 * (rows @ centre)[:, None] / variances]
     origins = np.vstack([centre, *(centre + reach * moves for reach in reaches), next(model.starts())])
-    landings = np.array([surface.land(origin, surface.covariance) for origin in origins])
-    landings = landings[[np.isfinite(point).all() and is_within_bounds(model, point) for point in landings]]
-    if not len(landings):
+    for leaps in (0, 1):
+        landings = np.array([surface.land(origin, surface.covariance, leaps) for origin in origins])
+        landings = landings[np.isfinite(landings).all(axis=1)]
+        if len(landings):
+            break
+    else:
         return None
-    losses = model.loss(landings)
-    found = [_descend(surface, landings[member]) for member in np.argsort(losses)[:3] if np.isfinite(losses[member])]
-    return min(found, key=lambda optimum: (not optimum.converged, optimum.loss), default=None)
+    losses = np.where([is_within_bounds(model, point) for point in landings], model.loss(landings), np.nan)
+    best = np.argsort(losses)[:3]
+    found = [_descend(surface, landings[member]) for member in best if full.is_regular and np.isfinite(losses[member])]
+    if not any(optimum.converged for optimum in found):
+        found += [_follow_tangents(surface, full, landings[member]) for member in best]
+    return min(found, key=lambda optimum: (not optimum.converged, optimum.loss))
+
+
+def finite_centre(full: Optimum) -> Array:
+    """The estimate or, if it is infinite, a point of ordinary size."""
+    return full.theta if full.recession is None else next(full.model.starts())
+
+
+def _follow_tangents(surface: Surface, full: Optimum, theta: Array) -> Optimum:
+    """Minimise on one tangent after another. This is slower, but reaches what a linear null can: edges and limits."""
+    for _ in range(30):
+        found = next(minimise_near(surface.model, full, [surface.tangent(theta)]))
+        if not found.converged:
+            return found
+        normals = surface.normals(found.centre)
+        if (surface.gaps(found.centre) ** 2 <= 1e-14 * diagonal(normals @ surface.covariance @ normals.T)).all():
+            return found
+        theta = surface.land(found.centre, surface.covariance)
+        if not np.isfinite(theta).all():
+            break
+    return replace(found, status=Status.UNFINISHED)
 
 
 def _descend(surface: Surface, theta: Array) -> Optimum:
