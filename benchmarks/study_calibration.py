@@ -19,12 +19,12 @@ RESAMPLES = 199  # Exact at 5% and at 1%, like the default, and fifty times quic
 JUDGED = 50  # Replicates of each design whose verdicts are recorded.
 
 
-def replicate(design, rng, shift=0.0):
+def replicate(design, rng, shift=0.0, resamples=RESAMPLES):
     try:
         fit = wilks.glm_xy(design.x, design.draw(rng, shift), **design.options)
-        return fit.test(design.hypothesis, n_resamples=RESAMPLES, rng=rng)
+        return fit.test(design.hypothesis, n_resamples=resamples, rng=rng)
     except wilks.InputError:  # A draw with one class only.
-        return replicate(design, rng, shift)
+        return replicate(design, rng, shift, resamples)
 
 
 def pvalues(result):
@@ -36,11 +36,11 @@ def power_lost(design, rng, replicates):
     effect = design.x[:, -design.tested :] @ rng.standard_normal(design.tested)
     shift = 0.1 * effect / abs(effect).max()
     for _ in range(4):
-        results = [replicate(design, rng, shift) for _ in range(40)]
+        results = [replicate(design, rng, shift) for _ in range(25)]
         df, found = results[0].df, np.mean([result.rao.statistic for result in results])
         shift *= np.sqrt((4 + 1.5 * np.sqrt(df) + df / 2) / max(found - df, 0.5)).clip(0.3, 4)
         shift *= min(6 / abs(shift).max(), 1)
-    rejected = np.array([pvalues(replicate(design, rng, shift)) for _ in range(replicates)]) <= 0.05
+    rejected = np.array([pvalues(replicate(design, rng, shift, 999)) for _ in range(replicates)]) <= 0.05
     return float(rejected[:, 1].mean() - rejected[:, 0].mean())
 
 
@@ -69,7 +69,7 @@ def study_design(seed, number, is_right, replicates, most=3):
         "replicates": len(rows),
         "size": (np.array(rows) <= 0.05 + 1e-9).mean(axis=0).tolist(),
         "size_at_1": (np.array(rows) <= 0.01 + 1e-9).mean(axis=0).tolist(),
-        "power_lost": power_lost(design, rng, replicates // 8) if is_right else None,
+        "power_lost": power_lost(design, rng, max(replicates // 16, 60)) if is_right else None,
         "methods": methods,
         "trust": trust,
     }
@@ -128,9 +128,7 @@ def main():
     size_table(list(records.values()))
     verdict_table(list(records.values()))
     lost = [each["power_lost"] for each in records.values() if each["kind"] == "right"]
-    print(
-        f"\nPower lost against Rao on right designs: {100 * np.mean(lost):.1f} points on average, {100 * max(lost):.0f} at most."
-    )
+    print(f"\nPower lost against Rao: {100 * np.mean(lost):.1f} points on average, {100 * max(lost):.0f} at most.")
 
 
 if __name__ == "__main__":

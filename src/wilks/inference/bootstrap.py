@@ -6,6 +6,7 @@ from wilks.inference.comparison import Comparison, score_statistic
 from wilks.models.base import Model
 from wilks.numerics.linalg import descent_step
 from wilks.numerics.types import Array
+from wilks.solver.mending import mended_batch
 from wilks.solver.newton import Solution, Status
 from wilks.solver.optimum import minimise_batch
 from wilks.solver.subspace import Subspace
@@ -18,7 +19,7 @@ def refit_cost(comparison: Comparison) -> float:
     model = comparison.estimate.model
     fits = 2 if model.estimates_dispersion else 1
     steps = 5 * (1 + 2 * (model.bounds is not None) + 4 * model.has_boundary + model.has_expected_information)
-    return fits * steps * 1e-9 * (model.n_pieces * (3 + model.size**2 / 40) + 300 + model.size**3 / 5)
+    return fits * steps * 1e-9 * (model.n_pieces * (5 + model.size**2 / 40) + 300 + model.size**3 / 5)
 
 
 def draw_rao(comparison: Comparison, rng: np.random.Generator, size: int) -> Array:
@@ -32,7 +33,7 @@ def draw_all(comparison: Comparison, rng: np.random.Generator, size: int) -> Arr
     """(size, 3): the Rao, Wald and LR statistics."""
     hypothesis = comparison.hypothesis
     model, null = _null_refits(comparison, rng, size)
-    full = _refit(model, _start(comparison, null), None)
+    full = _refit(model, _start(comparison, null), None, widely=comparison.loses_parameters)
     big = full if hypothesis.big is None else _refit(model, _start(comparison, null), hypothesis.big)
     information = _information(comparison, model, full)
     wald = _wald_form(full.theta, information, hypothesis.small) - _wald_form(full.theta, information, hypothesis.big)
@@ -54,9 +55,9 @@ def _start(comparison: Comparison, null: Solution) -> Array:
     return np.where(is_sound, null.theta, comparison.null.theta)
 
 
-def _refit(model: Model, start: Array, space: Subspace | None) -> Solution:
+def _refit(model: Model, start: Array, space: Subspace | None, *, widely: bool = False) -> Solution:
     """A member that fails has NaN, which counts against the hypothesis's rejection. None is dropped."""
-    solution = minimise_batch(model, start, space)
+    solution = mended_batch(model, minimise_batch(model, start, space), start, space, widely=widely)
     failed = (solution.status > Status.STALLED)[:, None]
     theta, gradient = (np.where(failed, np.nan, part) for part in (solution.theta, solution.gradient))
     return solution._replace(theta=theta, gradient=gradient)

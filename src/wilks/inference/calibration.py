@@ -11,7 +11,7 @@ from wilks.errors import InputError, check_choice
 from wilks.inference import flips
 from wilks.inference.bootstrap import draw_all, draw_rao, refit_cost
 from wilks.inference.comparison import TESTS, Comparison
-from wilks.inference.diagnosis import FEW_ROWS, NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
+from wilks.inference.diagnosis import NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
 from wilks.inference.resampling import PValue, draw_statistics, monte_carlo, tail_scale
@@ -21,9 +21,10 @@ from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array
 
 _SPREAD = 0.015  # Below this concentration, so many rows carry the robust Rao test that chi-square holds.
-_BUDGET_SECONDS = 0.08
+_BUDGET_SECONDS = 0.05
 _FEWEST_RESAMPLES = 499
 _FAR, _BEYOND_RESAMPLING = math.log(1e-3), math.log(1e-6)
+_EXPOSED = 0.15  # A concentration above which the variance of the rows that carry a test cannot be seen.
 _MOST_UNSEEN_VARIANCE = 30  # A result that survives this many times the variance seen needs no other support.
 
 
@@ -128,7 +129,7 @@ class Calibration:
         comparison, model = self.comparison, self.comparison.estimate.model
         log = comparison.log_pvalue("lr")
         if self.settings.calibration == "asymptotic" or not model.can_simulate or not log > _BEYOND_RESAMPLING:
-            return PValue(log, "LR, unchecked")
+            return PValue(log, comparison.named("LR") if comparison.is_nonstandard else "LR, unchecked")
         total = min(self.settings.n_resamples, _FEWEST_RESAMPLES)
         lr = draw_statistics(
             lambda *args: draw_all(comparison, *args)[:, 2], total, model.batch_size, self.settings.seed, comparison.lr
@@ -191,27 +192,31 @@ class Calibration:
 
     def _robust_rao(self) -> PValue:
         comparison = self.comparison
-        return PValue(log_tail(comparison.robust_rao, comparison.df, comparison.estimate.df_denominator), "robust Rao")
+        return PValue(comparison.log_tail(comparison.robust_rao, robust=True), comparison.named("robust Rao"))
 
     def _robust(self) -> PValue:
         assert self.diagnosis is not None
         comparison, model, null = self.comparison, self.comparison.estimate.model, self.comparison.null
         seen, df = self.diagnosis.carriers, comparison.df
-        noise = seen.concentration * (1 + (0 if model.n_clusters else min(seen.mean_roughness, 10) / 2))
+        noise = (
+            seen.concentration + seen.roughness * self.diagnosis.overall_dispersion / comparison.estimate.dispersion / 4
+        )
         is_spread = noise * math.sqrt(df) + seen.shrinkage / 4 < _SPREAD
         if is_spread or (model.n_clusters or model.n_pieces / 10) * df * model.size > flips.MOST_CELLS:
             return self._robust_rao()
         if not self.diagnosis.null_axes.tested.shape[1]:
             return PValue(0.0, "sign-flip Rao")
-        return flips.Flips(null.smooth_model, null.theta, self.diagnosis.null_axes).pvalue(
-            self.settings.n_resamples, self.settings.seed
-        )
+        return flips.Flips(
+            null.smooth_model, null.theta, self.diagnosis.null_axes, self.diagnosis.overall_dispersion
+        ).pvalue(self.settings.n_resamples, self.settings.seed)
 
     def _inflated(self, diagnosis: Diagnosis) -> PValue:
         """A few rows have few patterns of signs, however large their effect. This bound has no such floor."""
         comparison = self.comparison
         ratio = max([1.0, *(contrast.ratio for contrast in diagnosis.survey.contrasts)])
-        statistic = min(comparison.rao, comparison.lr) / (_MOST_UNSEEN_VARIANCE * ratio)
+        # Where the model fixes the variance every row shows its excess, so a mere hint leaves little unseen.
+        is_hint = len(diagnosis.survey.contrasts) > 1 and not diagnosis.is_contradicted
+        statistic = min(comparison.rao, comparison.lr) / (ratio * (1.25 if is_hint else _MOST_UNSEEN_VARIANCE))
         return PValue(log_tail(statistic, comparison.df, comparison.estimate.df_resid), "Rao, variance bound")
 
     def _confirmed(self, diagnosis: Diagnosis, trusting: PValue) -> PValue:
@@ -219,11 +224,11 @@ class Calibration:
 
         With any variances, the size at 5% is then at most about 15%.
         """
-        is_exposed = diagnosis.carriers.concentration > FEW_ROWS and self.comparison.estimate.model.can_vary_more
+        is_exposed = diagnosis.carriers.concentration > _EXPOSED and self.comparison.estimate.model.can_vary_more
         if not is_exposed or trusting.log > math.log(0.1) or self._inflated(diagnosis).log < math.log(0.05):
             return trusting
         robust = self._robust()
-        return robust if robust.log > max(math.log(0.13), trusting.log + math.log(2.6)) else trusting
+        return robust if robust.log > max(math.log(0.14), trusting.log + math.log(2.8)) else trusting
 
 
 def reported_intervals(estimate: Estimate, positions: Array, level: float, settings: Settings) -> Array:

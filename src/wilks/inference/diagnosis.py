@@ -18,7 +18,7 @@ TOLERANCE = 0.015  # A test holds if its size at 5% is within this of 5%.
 NEGLIGIBLE = 0.004
 FEW_ROWS = 0.1  # A concentration above this: about ten rows or fewer carry the test.
 _LARGE = 5000
-_HINT, _PROOF = 1.15, 2.58  # Normal scores.
+_LEAN, _HINT, _PROOF = 0.7, 1.25, 2.58  # Normal scores.
 
 
 class Verdict(NamedTuple):
@@ -69,7 +69,7 @@ class Diagnosis:
         sample = model.thinned(int(np.clip(model.n / 16, 5000, 30_000))) if not model.n_clusters else model
         if sample is not model and axes.tested.shape[1]:
             seen = survey(sample, optimum.theta, axes, dispersion, sample.n / model.n)
-            is_plain = all(abs(ratio - 1) < 0.08 for _, ratio in seen.contrasts)
+            is_plain = all(abs(ratio - 1) < 0.6 * self._harmless_excess for _, ratio in seen.contrasts)
             if is_plain and abs(seen.coverage - 1) < 0.1 and self._coarse_index(seen, "wald") < NEGLIGIBLE:
                 return seen
         return survey(model, optimum.theta, axes, dispersion)
@@ -93,9 +93,22 @@ class Diagnosis:
         contrasts, found = self.survey.contrasts, []
         for score, ratio in contrasts:
             is_hinted = score > _HINT + 0.25 * (len(contrasts) > 1) or (len(contrasts) == 1 and score < -_HINT)
-            if (is_hinted and abs(ratio - 1) > 0.2) or (abs(score) > _PROOF and abs(ratio - 1) > 0.1):
+            if abs(ratio - 1) > self._harmless_excess * (
+                0.8 if abs(score) > _PROOF else 1.5 if is_hinted else math.inf
+            ):
                 found.append(Contrast(score, ratio))
         return max(found, key=lambda contrast: abs(contrast.score), default=None)
+
+    @property
+    def _harmless_excess(self) -> float:
+        """The relative error in the variance that moves the size by the tolerance."""
+        return TOLERANCE / sensitivity(self.comparison.df)
+
+    @property
+    def overall_dispersion(self) -> float:
+        """The dispersion, estimated even where the model fixes it."""
+        contrasts = self.survey.contrasts
+        return max(contrasts[0].ratio, 1.0) if len(contrasts) > 1 else self.estimate.dispersion
 
     @property
     def is_contradicted(self) -> bool:
@@ -135,9 +148,10 @@ class Diagnosis:
         """A bound, if the model is right, on how far the test's size is from 5%. It falls as 1 / n."""
         if self.is_exact:
             return 0.0
+        guard = self.dispersion_guard * (1 if test == "rao" else 2)
         if self.expansion is None:
-            return self._coarse_index(self.carriers, test) + self.dispersion_guard
-        return abs(self.expansion.size_error(test)) + self.expansion.guard + self.dispersion_guard
+            return self._coarse_index(self.carriers, test) + guard
+        return abs(self.expansion.size_error(test)) + self.expansion.guard + guard
 
     def _robust_index(self, test: str) -> float:
         """The allowance for estimating the sandwich from few rows or clusters."""
@@ -160,14 +174,17 @@ class Diagnosis:
             return Verdict("no", float(math.ceil(2 * n * index / TOLERANCE)))
         if test == "wald" and self.wald_shrinks:
             return Verdict("no")
-        if not estimate.uses_sandwich and (self.contradiction is not None or self.is_variance_unseen):
+        if not estimate.uses_sandwich and self.is_variance_in_doubt:
             return Verdict()
         return Verdict("yes", float(max(math.ceil(n * index / TOLERANCE), estimate.model.size + 1)))
 
     @property
-    def is_variance_unseen(self) -> bool:
-        """Whether too few rows carry the test to show if their variance is the others'."""
-        return self.estimate.model.can_vary_more and self.carriers.concentration > 2 * FEW_ROWS
+    def is_variance_in_doubt(self) -> bool:
+        """Whether the rows that carry the test look noisier than the model says, or are too few to show it."""
+        if not self.estimate.model.can_vary_more:
+            return False
+        leans = any(score > _LEAN and ratio > 1 + self._harmless_excess for score, ratio in self.survey.contrasts)
+        return leans or self.contradiction is not None or self.carriers.concentration > 2 * FEW_ROWS
 
     @cached_property
     def wald_shrinks(self) -> bool:

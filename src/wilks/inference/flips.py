@@ -21,7 +21,7 @@ from wilks.numerics.types import Array
 
 MOST_CELLS = 3e7  # Clusters times tested times other coefficients.
 _MOST_FLIPPED = 2000  # Rows with less than this share of the leverage are pooled into one normal draw.
-_FEWEST_FOR_SIGNS = 7  # Fewer clusters have too few patterns of signs, and take Webb's six weights.
+_FEWEST_FOR_SIGNS = 10  # Fewer clusters have too few patterns of signs, and take Webb's six weights.
 _WEBB = np.sqrt([0.5, 1.0, 1.5, 0.5, 1.0, 1.5]) * [1, 1, 1, -1, -1, -1]
 
 
@@ -30,6 +30,7 @@ class _Groups(NamedTuple):
 
     score: Array
     variance: float
+    slant: float  # The part of the variance that the score itself predicts, for a dispersion of 1.
     lines: list[Array]
     squares: list[Array]  # Each line's term of the variance.
     copies: list[Array]
@@ -41,7 +42,7 @@ class _Groups(NamedTuple):
 class Flips:
     """The observed statistic, and a way to draw more."""
 
-    def __init__(self, model: Model, theta: Array, axes: Axes) -> None:
+    def __init__(self, model: Model, theta: Array, axes: Axes, dispersion: float) -> None:
         self.df = axes.tested.shape[1]
         if model.n_clusters:
             groups = _cluster_groups(model, theta, axes)
@@ -52,7 +53,9 @@ class Flips:
         self.lines, self.squares, self.copies = map(np.concatenate, (groups.lines, groups.squares, groups.copies))
         self.n_groups = model.n_clusters or model.n
         self.is_few = 0 < model.n_clusters < _FEWEST_FOR_SIGNS
-        self.observed = float(self.df * (groups.score @ groups.score) / groups.variance) if groups.variance > 0 else 0.0
+        # Skewed rows show a small variance just when their score is low, as when a group has no events.
+        variance = max(groups.variance - dispersion * groups.slant, groups.variance / 2)
+        self.observed = float(self.df * (groups.score @ groups.score) / variance) if variance > 0 else 0.0
         self.batch = max(300_000 // (len(self.lines) + self.lines.shape[1]), 8)
 
     def pvalue(self, n_resamples: int, seed: int) -> PValue:
@@ -64,9 +67,8 @@ class Flips:
         found = monte_carlo(
             draw_statistics(self._draw, n_resamples, self.batch, seed, self.observed), self.observed, method, tail
         )
-        # No p-value can be below the chance of the pattern seen or its mirror image.
-        least = math.log(2) - self.n_groups * math.log(6 if self.is_few else 2)
-        return found if found.log > least else PValue(least, method)
+        # The pattern that was seen, with its mirror image, counts for half its chance. That matters for few clusters.
+        return found._replace(log=min(float(np.logaddexp(found.log, -self.n_groups * math.log(2))), 0.0))
 
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
         signs = self._signs(rng, size)
@@ -87,7 +89,7 @@ class Flips:
         return (2 * rng.binomial(whole.astype(np.int64), 0.5, shape) - whole) * np.sqrt(self.copies / whole)
 
 
-def _groups(scores: Array, overlaps: Array, leverages: Array, copies: Array, least: float) -> _Groups:
+def _groups(scores: Array, overlaps: Array, leverages: Array, slants: Array, copies: Array, least: float) -> _Groups:
     """`overlaps`, (groups, tested, nuisance), say how a group's tested score moves with the nuisance estimate."""
     df = overlaps.shape[1]
     absorbed = np.einsum("gtn,gtn->g", overlaps, overlaps)
@@ -103,6 +105,7 @@ def _groups(scores: Array, overlaps: Array, leverages: Array, copies: Array, lea
     return _Groups(
         copies @ tested,
         float(copies @ squares),
+        float(copies @ slants),
         [lines[kept]],
         [redrawn[kept]],
         [copies[kept]],
@@ -112,10 +115,11 @@ def _groups(scores: Array, overlaps: Array, leverages: Array, copies: Array, lea
     )
 
 
-def _unit_parts(df: int, units: Units) -> tuple[Array, Array, Array]:
+def _unit_parts(df: int, units: Units) -> tuple[Array, Array, Array, Array]:
     tested = units.z[..., :df]
-    scores = np.einsum("im,imk->ik", units.residual, units.z)
-    return scores, np.einsum("imt,imn->itn", tested, units.z[..., df:]), np.einsum("imt,imt->i", tested, tested)
+    scores, own = np.einsum("im,imk->ik", units.residual, units.z), np.einsum("imt,imt->im", tested, tested)
+    overlaps = np.einsum("imt,imn->itn", tested, units.z[..., df:])
+    return scores, overlaps, own.sum(axis=1), np.vecdot(own, units.skew * units.residual)
 
 
 def _row_groups(df: int, least: float, units: Units) -> _Groups:
@@ -131,9 +135,9 @@ def _cluster_sums(df: int, units: Units) -> SumsByKey:
 
 def _cluster_groups(model: Model, theta: Array, axes: Axes) -> _Groups:
     df, others = axes.tested.shape[1], axes.nuisance.shape[1]
-    totals = np.zeros((model.n_clusters, df + others + df * others + 1))
+    totals = np.zeros((model.n_clusters, df + others + df * others + 2))
     for present, sums in model.reduce_units(theta, partial(_cluster_sums, df), axes.joined):
         totals[present] += sums
-    overlaps = totals[:, df + others : -1].reshape(len(totals), df, others)
+    overlaps = totals[:, df + others : -2].reshape(len(totals), df, others)
     least = df / _MOST_FLIPPED if model.n_clusters > _MOST_FLIPPED else 0.0
-    return _groups(totals[:, : df + others], overlaps, totals[:, -1], np.ones(len(totals)), least)
+    return _groups(totals[:, : df + others], overlaps, totals[:, -2], totals[:, -1], np.ones(len(totals)), least)
