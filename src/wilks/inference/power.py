@@ -16,6 +16,7 @@ from wilks.inference.hypotheses import Hypothesis
 from wilks.models.base import Units
 from wilks.models.population import Population
 from wilks.models.quadratic import Paraboloid
+from wilks.models.regression import ones_if_none
 from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.limits import MAX_SAMPLE_SIZE
 from wilks.numerics.linalg import safe_inverse_root
@@ -25,6 +26,7 @@ from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.subspace import Subspace
 
 _LOCAL = 1e-9  # Below this noncentrality the lemma is exact to more digits than a null fit would keep.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _CERTAIN = 1e6  # A noncentrality at which the power is 1 at any level.
 
 
@@ -60,9 +62,19 @@ class Law(NamedTuple):
     spread: float = 1.0
     keeps_mean: bool = False  # Whether the scaled chi-square makes up for what `spread` does to its other df - 1 terms.
     n_fitted: float = -math.inf  # If finite, the test is an F test with n - n_fitted residual degrees of freedom.
+    shares: Array | None = None  # The distinct shares that rows have of the population,
+    scatter: Array | None = None  # and what rows with each add to the noncentrality's relative variance in one draw.
 
     def power(self, n: Array, alpha: float) -> Array:
-        shift = n * self.noncentrality + self.keeps_mean * (self.df - 1) * (1 - self.spread)
+        """A row too rare for a place of its own is in a study by chance. That makes the noncentrality log-normal."""
+        if self.shares is None or self.scatter is None or n.min() * self.shares[0] >= 1:
+            return self._power(n, n * self.noncentrality, alpha)
+        variance = np.log1p((1 - n[:, None] * self.shares).clip(0) @ self.scatter / n)[:, None]
+        factors = np.exp(np.sqrt(variance) * _NODES - variance / 2)
+        return self._power(n[:, None], n[:, None] * self.noncentrality * factors, alpha) @ _WEIGHTS / _WEIGHTS.sum()
+
+    def _power(self, n: Array, noncentrality: Array, alpha: float) -> Array:
+        shift = noncentrality + self.keeps_mean * (self.df - 1) * (1 - self.spread)
         shift = np.clip(shift / self.spread, 0, _CERTAIN)
         if math.isinf(self.n_fitted):
             return 1 - special.chndtr(special.chdtri(self.df, alpha) / self.spread, self.df, shift)
@@ -123,14 +135,17 @@ class Effect:
         n_fitted = model.size if model.estimates_dispersion else -math.inf
         if model.is_quadratic or (self.schur < _LOCAL and not self._distance(self.hypothesis.big)):
             return Law(df, self.schur, n_fitted=n_fitted)
-        statistic, variance = getattr(self, f"_{test}")(population)
-        scale = model.n * population.dispersion
+        by_row, variance = getattr(self, f"_{test}")(population)
+        shares = _copies(population) / model.n
+        statistic, scale = float(shares @ by_row) * model.n, model.n * population.dispersion
         if statistic < _LOCAL * scale:
             return Law(df, self.schur, n_fitted=n_fitted)
         spread = variance / (4 * statistic * population.dispersion)
         if not 0 < spread < math.inf:
             raise _no_formula()
-        return Law(df, statistic / scale, spread, test != "wald", n_fitted)
+        distinct, places = np.unique(shares, return_inverse=True)
+        scatter = np.bincount(places, shares * (by_row * model.n / statistic - 1) ** 2)
+        return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter)
 
     @cached_property
     def fits(self) -> tuple[Optimum, Optimum]:
@@ -152,36 +167,42 @@ class Effect:
         """Whether the null model puts some means at the end of their range, where the formulas fail."""
         return not self.fits[0].is_regular
 
-    # Each gives its statistic on the exemplary data, unscaled, and the variance of its linear part in the responses.
+    # Each gives what a copy of each row adds to its statistic on the exemplary data, unscaled, and the variance of
+    # the statistic's linear part in the responses.
 
-    def _lr(self, population: Population) -> tuple[float, float]:
-        null, big = self.fits
-        return 2 * (null.loss - big.loss), 4 * population.loss_variance(null.centre, big.centre)
+    def _lr(self, population: Population) -> tuple[Array, float]:
+        means, variances = population.loss_changes(*(fit.centre for fit in self.fits))
+        return 2 * means, 4 * float(variances @ _copies(population))
 
-    def _rao(self, population: Population) -> tuple[float, float]:
+    def _rao(self, population: Population) -> tuple[Array, float]:
         model, null = population.exemplary, self.fits[0]
         if self.is_at_edge:
             raise _no_formula()
         information = model.information(null.theta[None]) if model.has_expected_information else null.hessian[None]
-        (step,), (statistic,) = (self.hypothesis.big or Subspace.whole(model.size)).step(
-            null.gradient[None], information
-        )
+        step = (self.hypothesis.big or Subspace.whole(model.size)).step(null.gradient[None], information)[0][0]
         # The responses move the statistic through the score, and through the null fit.
         slope = -2 * null.hessian @ step - model.reduce_units(null.theta, partial(_information_slope, step))
         direction = self.hypothesis.small.step(slope[None], null.hessian[None])[0][0] - 2 * step
         spacing = 1e-4 * math.sqrt(model.n * population.dispersion / (direction @ information[0] @ direction + 1e-300))
         spacing = min(spacing, 1e-2)
-        variance = population.loss_variance(null.theta + spacing * direction, null.theta - spacing * direction)
-        return statistic, variance / (2 * spacing) ** 2
+        means, variances = population.loss_changes(null.theta + spacing * direction, null.theta - spacing * direction)
+        by_row = means / (2 * spacing) - population.information_forms(null.theta, step)
+        return by_row, float(variances @ _copies(population)) / (2 * spacing) ** 2
 
-    def _wald(self, population: Population) -> tuple[float, float]:
+    def _wald(self, population: Population) -> tuple[Array, float]:
         model, theta, scale = population.exemplary, population.theta, population.exemplary.n * population.dispersion
         information, slope = self.truth.optimum.hessian * scale, np.zeros(len(theta))
+        by_row = np.zeros(len(population.table.y))
         for sign, space in ((1, self.hypothesis.small), (-1, self.hypothesis.big)):
             if space is not None:
                 gap = theta - space.project(theta[None], information[None])[0]
                 slope += sign * (2 * information @ gap + model.reduce_units(theta, partial(_information_slope, gap)))
-        return self.schur * scale, float(slope @ self.truth.bread @ slope) / model.n
+                by_row += sign * population.information_forms(theta, gap)
+        return by_row, float(slope @ self.truth.bread @ slope) / model.n
+
+
+def _copies(population: Population) -> Array:
+    return ones_if_none(population.table.frequency, population.table)
 
 
 def _information_slope(direction: Array, units: Units) -> Array:

@@ -15,13 +15,24 @@ from wilks.models.families import Family
 from wilks.models.glm import Glm
 from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
-from wilks.models.regression import RegressionModel, is_fractional, ones_if_none, precision, prior, repeat_rows, tally
+from wilks.models.regression import (
+    RegressionModel,
+    is_fractional,
+    ones_if_none,
+    precision,
+    prior,
+    repeat_rows,
+    tally,
+    times,
+)
 from wilks.numerics.blocks import Block, MemoryRows
 from wilks.numerics.conditioning import rebased
-from wilks.numerics.design import DenseDesign
+from wilks.numerics.design import DenseDesign, slices
+from wilks.numerics.digests import column_digests
 from wilks.numerics.limits import MAX_SIMULATED_ROWS, check_limit
 from wilks.numerics.types import Array
 
+_MOST_COMPARED_CELLS = 100_000_000
 _WIDEST_WRITTEN_OUT = 50  # Up to here a batch of Hessians is quickest as one dense product.
 
 
@@ -44,8 +55,12 @@ class Population(ABC):
         return self.table.x.shape[1] + self.exemplary.estimates_dispersion
 
     @abstractmethod
-    def loss_variance(self, first: Array, second: Array) -> float:
-        """The variance of loss(first) - loss(second), on the table's rows with responses drawn from the truth."""
+    def loss_changes(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """For one copy of each row, the mean and the variance of loss(first) - loss(second) under the truth."""
+
+    @abstractmethod
+    def information_forms(self, theta: Array, direction: Array) -> Array:
+        """For one copy of each row, direction' information direction."""
 
     @abstractmethod
     def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
@@ -64,7 +79,7 @@ class Population(ABC):
 class _MeanPopulation(Population):
     def __init__(self, family: Family, table: Block, coefficients: Array, dispersion: float, free_shape: bool) -> None:
         self.family, self.dispersion = family, dispersion
-        eta = table.x.matvec(coefficients) + (0.0 if table.offset is None else table.offset)
+        eta = _etas(coefficients, table)
         table = table._replace(y=family.mean(eta))
         _check_means(family, table.y, eta)
         exemplary = self._fitted = Glm(family, MemoryRows(table), tally(table))
@@ -72,15 +87,17 @@ class _MeanPopulation(Population):
         if free_shape and isinstance(family, NegativeBinomial):
             self.shapes = (family.alpha,)
 
-    def loss_variance(self, first: Array, second: Array) -> float:
-        family, table = self.family, self.table
-        etas = table.x.matvec(np.array([first, second])) + (0.0 if table.offset is None else table.offset)
-        variance = family.variance(table.y) * self.dispersion / ones_if_none(precision(table), table)
+    def loss_changes(self, first: Array, second: Array) -> tuple[Array, Array]:
+        family, mean, weight = self.family, self.table.y, ones_if_none(precision(self.table), self.table)
+        etas, variance = _etas(np.array([first, second]), self.table), family.variance(mean) * self.dispersion / weight
         # The difference is linear in the response, so any second response in the support gives its slope.
-        other = (table.y < 0.5).astype(float) if family.support[1] == 1 else table.y + np.sqrt(variance)
-        change = family.loss(other, etas) - family.loss(table.y, etas)
-        slope = (change[0] - change[1]) / (other - table.y) * ones_if_none(precision(table), table)
-        return float(ones_if_none(table.frequency, table) @ np.where(variance > 0, slope**2 * variance, 0))
+        other = (mean < 0.5).astype(float) if family.support[1] == 1 else mean + np.sqrt(variance)
+        expected, moved = (weight * np.subtract(*family.loss(y, etas)) for y in (mean, other))
+        return expected, np.where(variance > 0, ((moved - expected) / (other - mean)) ** 2 * variance, 0)
+
+    def information_forms(self, theta: Array, direction: Array) -> Array:
+        fisher = self.family.fisher(_etas(theta, self.table))
+        return times(fisher * self.table.x.matvec(direction) ** 2, precision(self.table))
 
     @cached_property
     def _study_model(self) -> Glm:
@@ -132,16 +149,46 @@ class _ClassPopulation(Population):
         basis = None if matrix is None else matrix[:width, : exemplary.size // (n_classes - 1)]
         self._settle(exemplary, table, coefficients, basis)
 
-    def loss_variance(self, first: Array, second: Array) -> float:
-        change = _predictors(first - second, self.table)
-        change -= (self._chances * change).sum(axis=0)
-        return float((self._chances * change**2).sum(axis=0) @ ones_if_none(prior(self.table), self.table))
+    def loss_changes(self, first: Array, second: Array) -> tuple[Array, Array]:
+        change = np.subtract(
+            *(special.log_softmax(_predictors(theta, self.table), axis=0) for theta in (second, first))
+        )
+        return self._moments(self._chances, change)
+
+    def information_forms(self, theta: Array, direction: Array) -> Array:
+        chances = special.softmax(_predictors(theta, self.table), axis=0)
+        return self._moments(chances, _predictors(direction, self.table))[1]
+
+    def _moments(self, chances: Array, values: Array) -> tuple[Array, Array]:
+        mean = (chances * values).sum(axis=0)
+        return times(mean, self.table.weight), times((chances * (values - mean) ** 2).sum(axis=0), self.table.weight)
 
     def rows_drawn(self, n: int) -> int:
         return n if self.table.weight is None else round(n * self.table.weight.mean())
 
     def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
         return self.exemplary.with_rows(self._rows(rows, counts, repeated=False)).simulate(self.theta, 1.0, rng, size)
+
+
+def _etas(coefficients: Array, table: Block) -> Array:
+    return table.x.matvec(coefficients) + (0.0 if table.offset is None else table.offset)
+
+
+def _distinct(table: Block) -> Block:
+    """Equal rows as one with their total frequency, so that it does not matter how a population is written down."""
+    n_rows, width = table.x.shape
+    if n_rows * width > _MOST_COMPARED_CELLS:
+        return table
+    parts = (table.take(rows) for rows in slices(n_rows, table.x.dense_rows))
+    vectors = (
+        [part.x.toarray().T, *(each for each in (part.offset, part.trials, part.weight) if each is not None)]
+        for part in parts
+    )
+    keys = np.concatenate([column_digests(np.vstack(each)) for each in vectors])
+    if np.diff(np.sort(keys)).all():
+        return table
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return table.take(firsts)._replace(frequency=np.bincount(places, table.frequency).astype(float))
 
 
 def _predictors(coefficients: Array, table: Block) -> Array:
@@ -165,7 +212,7 @@ def population_of(
     specification: Specification, table: Block, coefficients: Array, dispersion: float | None, *, free_shape: bool
 ) -> Population:
     """The population whose covariates are `table`. With `free_shape`, studies estimate a negative binomial's size."""
-    table = table._replace(cluster=None)
+    table = _distinct(table._replace(cluster=None))
     family = None if specification.has_classes else specification.law()
     if dispersion not in (None, 1) and (family is None or not family.estimates_dispersion):
         raise InputError(

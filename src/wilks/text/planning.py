@@ -19,7 +19,7 @@ METHODS = {
 def assumptions(population: Population | None) -> list[str]:
     if population is None:
         return []
-    sentences = [f"Covariates are distributed as in a table of {len(population.table.y):,} rows."]
+    sentences = [f"Covariates are distributed as in a table of {len(population.table.y):,} distinct rows."]
     if population.exemplary.estimates_dispersion:
         sentences.append(f"The true dispersion is {population.dispersion:.4g}, and the study estimates it.")
     if population.shapes:
