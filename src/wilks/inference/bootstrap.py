@@ -36,7 +36,7 @@ def draw_all(comparison: Comparison, rng: np.random.Generator, size: int) -> Arr
     full = _refit(model, _start(comparison, null), None, widely=comparison.loses_parameters)
     big = full if hypothesis.big is None else _refit(model, _start(comparison, null), hypothesis.big)
     information = _information(comparison, model, full)
-    wald = _wald_form(full.theta, information, hypothesis.small) - _wald_form(full.theta, information, hypothesis.big)
+    wald = batch_wald(full.theta, information, hypothesis.small) - batch_wald(full.theta, information, hypothesis.big)
     lr = 2 * (model.loss(null.theta) - model.loss(big.theta))
     statistics = np.stack([_rao(comparison, model, null), wald, lr]).clip(0)
     return (statistics / _dispersion(comparison, model, full)).T
@@ -73,7 +73,7 @@ def _rao(comparison: Comparison, model: Model, null: Solution) -> Array:
     return score_statistic(null.gradient, _information(comparison, model, null), comparison.hypothesis)
 
 
-def _wald_form(theta: Array, information: Array, space: Subspace | None) -> Array | float:
+def batch_wald(theta: Array, information: Array, space: Subspace | None) -> Array | float:
     """The least of the quadratic at the estimate over the subspace. It falls to zero for a separated member."""
     if space is None:
         return 0.0

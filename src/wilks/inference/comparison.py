@@ -12,10 +12,10 @@ from wilks.inference.closed_forms import ClosedForms, closed_forms, has_closed_f
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
 from wilks.inference.mixture import Boundary, loses_parameters, resting_wald
-from wilks.numerics.linalg import descent_step, inverse, inverse_form, is_indefinite, relative_eigenvalues
+from wilks.numerics.linalg import descent_step, diagonal, inverse, inverse_form, is_indefinite, relative_eigenvalues
 from wilks.numerics.tails import log_tail, log_weighted_tail
 from wilks.numerics.types import Array
-from wilks.solver.mending import mended
+from wilks.solver.mending import null_fits
 from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.subspace import Subspace
 from wilks.solver.surface import minimise_on
@@ -92,6 +92,8 @@ class Comparison:
             return self.boundary.rao(robust=False)
         gradient, information = self.null.gradient[None], self.null_information[None]
         if not self.estimate.model.is_convex and is_indefinite(self.null_information):
+            return math.nan
+        if gradient[diagonal(information) == 0].any() and not self.estimate.model.has_units:
             return math.nan
         return self._scaled(score_statistic(gradient, information, self.hypothesis)[0])
 
@@ -203,7 +205,7 @@ def compare_all(
         for hypothesis, (null, closed) in zip(hypotheses, closed_forms(estimate, hypotheses), strict=True):
             yield Comparison(estimate, hypothesis, null, full, closed)
         return
-    nulls = minimise_near(model, full, [hypothesis.small for hypothesis in hypotheses], guesses)
+    nulls = null_fits(model, full, [hypothesis.small for hypothesis in hypotheses], guesses)
     spaces = {_key(hypothesis.big): hypothesis.big for hypothesis in hypotheses if hypothesis.big is not None}
     bigs = dict(zip(spaces, minimise_near(model, full, list(spaces.values())), strict=True))
     if model.is_streamed and hypotheses:
@@ -213,7 +215,6 @@ def compare_all(
             model.prefetch(points, scores=estimate.uses_sandwich)
         nulls = iter(fits)
     for hypothesis, null in zip(hypotheses, nulls, strict=True):
-        null = mended(null, full, hypothesis.small, widely=guesses is None)
         yield Comparison(estimate, hypothesis, null, full if hypothesis.big is None else bigs[_key(hypothesis.big)])
 
 

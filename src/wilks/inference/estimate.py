@@ -71,7 +71,20 @@ class Estimate:
 
     @cached_property
     def bread(self) -> Array:
-        return self.bread_at(self.optimum, self.information)
+        space = Subspace.whole(self.model.size).holding(self.resting) if self.resting.any() else None
+        return self.bread_at(self.optimum, self.information, space)
+
+    def resting_at(self, optimum: Optimum) -> Array:
+        """Whether each parameter is a coefficient on its bound."""
+        if self.model.bounds is None:
+            return np.zeros(self.model.size, dtype=bool)
+        is_coefficient = np.arange(self.model.size) < self.model.coordinates.n_free
+        return is_coefficient & (optimum.theta == self.model.bounds).any(axis=0)
+
+    @cached_property
+    def resting(self) -> Array:
+        """The estimates on their bounds. They have no standard error, and the others' take them as known."""
+        return self.resting_at(self.optimum)
 
     @cached_property
     def preference(self) -> Array:
@@ -124,9 +137,9 @@ class Estimate:
     @cached_property
     def coefficient_covariance(self) -> Array:
         coordinates = self.model.coordinates
-        if coordinates.matrix is None and self.optimum.flat is None:
+        if coordinates.matrix is None and self.optimum.flat is None and not self.resting.any():
             return self.covariance[: coordinates.n_free, : coordinates.n_free]
-        valid = np.isfinite(self.coefficients)
+        valid = np.isfinite(self.coefficients) & ~self.rows[:, self.resting].any(axis=1)
         return np.where(valid & valid[:, None], self.rows @ self.covariance @ self.rows.T, np.nan)
 
     @cached_property

@@ -44,7 +44,8 @@ class Search:
     last: tuple[float, float] = (0.0, 0.0)  # A distance and its score, where 1 is the critical one.
     guess: Array | None = None
     done: bool = False
-    is_lost: bool = False  # Whether `outside` marks a fit that failed, and not a rejection.
+    farthest: float = math.inf  # Just short of a bound.
+    is_lost: bool = False  # Whether only failed fits lie outside, and no rejection.
 
     @property
     def value(self) -> Any:
@@ -55,7 +56,8 @@ class Search:
         if score < 1:
             self.inside = distance
         else:  # Also where the test has no value, which happens only far out.
-            self.outside, self.is_lost = distance, failed
+            self.is_lost = failed and (self.is_lost or self.outside == math.inf)
+            self.outside = distance
         slope = (score - score_before) / (distance - before)
         secant = distance + (1 - score) / slope if 0 < slope < math.inf else math.nan
         progress = abs(score - 1) < 0.7 * abs(score_before - 1) or self.outside == math.inf
@@ -67,6 +69,9 @@ class Search:
             self.distance = 8 * distance if self.outside == math.inf else (self.inside + self.outside) / 2
             self.done = self.outside - self.inside < max(self.tolerance / 100, 1e-3 * (self.tolerance > 1e-4))
         # Where no value that can be fitted is rejected, the end of floating point is no end of the interval.
+        self.distance = min(self.distance, self.farthest)
+        if self.inside >= self.farthest:
+            self.distance, self.done = math.inf, True
         if self.distance > _FARTHEST or (self.is_lost and self.outside < 1.1 * self.inside):
             self.distance, self.done = math.inf, True
         self.last = (distance, score)
@@ -83,18 +88,29 @@ def inverted_intervals(
     ends = np.full((len(positions), 2), np.nan)
     if not estimate.optimum.converged or math.isnan(estimate.dispersion):
         return ends
-    searches = {}
+    searches, limits = {}, _limits(estimate)[:, positions]
     for line, position in enumerate(positions):
         for side, sign in enumerate((-1, 1)):
             found = _first_guess(estimate, position, sign, level, tolerance)
             if isinstance(found, Search):
+                found.farthest = (limits[side, line] - found.origin) / found.stride * (1 - 1e-9)
+                found.distance = min(1.0, found.farthest) or math.inf
+                found.done = not found.farthest
                 searches[line, side] = found
             else:
                 ends[line, side] = found
     run_searches(estimate, searches.values(), level, log_pvalue)
     for place, search in searches.items():
         ends[place] = search.value if search.done else np.nan
-    return ends
+    return ends.clip(limits[0, :, None], limits[1, :, None])
+
+
+def _limits(estimate: Estimate) -> Array:
+    """(2, coefficients): their bounds. A model with bounded coefficients has one parameter for each."""
+    model, count = estimate.model, len(estimate.coefficients)
+    if model.bounds is None or model.coordinates.n_free < count:
+        return np.repeat([[-math.inf], [math.inf]], count, axis=1)
+    return np.array(model.bounds)[:, :count]
 
 
 def run_searches(
@@ -130,9 +146,14 @@ def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tol
     if optimum.recession is not None and math.isinf(value):
         if optimum.recession.is_unbounded(sign * row):
             return sign * math.inf
-        origin = float(row @ optimum.recession.approach)
-        return Search(row, origin, sign * max(abs(origin) / 2, float(np.abs(row) @ estimate.preference)), tolerance)
+        if not estimate.dispersion:
+            return math.nan
+        origin = float(row @ optimum.recession.approach)  # From far out, the first guess is zero.
+        return Search(row, origin, sign * max(abs(origin), float(np.abs(row) @ estimate.preference)), tolerance)
     spread = math.sqrt(abs(estimate.coefficient_covariance[position, position]))
+    if row[estimate.resting].any():  # The distance at which the slope or the curvature first costs a unit of loss.
+        unit = float(np.max(estimate.model.loss_unit(optimum.loss)))
+        spread = unit / (abs(row @ optimum.gradient) + math.sqrt(unit * abs(row @ optimum.hessian @ row)) or 1.0)
     if not spread > 0:
         spread = abs(value) / 4 + float(np.abs(row) @ estimate.preference) if estimate.dispersion else 0.0
     stride = sign * wald_multiple(estimate, level) * spread

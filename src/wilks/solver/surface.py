@@ -164,6 +164,12 @@ def _follow_tangents(surface: Surface, full: Optimum, theta: Array) -> Optimum:
     return replace(found, status=Status.UNFINISHED)
 
 
+def _is_level(model: Model, before: Array, after: Array) -> bool:
+    """Whether steps gained nothing, as they do along a ridge of unidentified parameters."""
+    losses = model.loss(np.array([before, after]))
+    return bool((before != after).any() and abs(losses[0] - losses[1]) < 1e-10 * model.loss_unit(losses[1]))
+
+
 def _descend(surface: Surface, theta: Array) -> Optimum:
     """Newton's method, with a fresh chart every few steps."""
     model = surface.model
@@ -171,7 +177,9 @@ def _descend(surface: Surface, theta: Array) -> Optimum:
         chart = _Chart(surface, theta)
         solution = newton(chart, theta[None], Rule(exact_rule(model).tolerance, 1e-9, 0.5, most_steps=6))
         moved = chart.point(solution.theta)
-        theta = moved if np.isfinite(moved).all() else theta
+        before, theta = theta, moved if np.isfinite(moved).all() else theta
+        if solution.status[0] == Status.UNFINISHED and _is_level(model, before, theta):
+            solution.status[0] = Status.STALLED
         if solution.status[0] != Status.UNFINISHED:
             break
     gradient, hessian = model.derivatives(theta[None])

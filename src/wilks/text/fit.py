@@ -36,9 +36,19 @@ def term_row(calibration: Calibration, *, verdicts: bool = False) -> TermRow:
     comparison = calibration.comparison
     notes = comparison.hypothesis.notes
     if comparison.df and comparison.is_impossible:
-        notes += ("No model under the null gives every row a valid mean.",)
+        is_regression = comparison.estimate.model.has_units
+        notes += (f"No model under the null gives every row a {'valid mean' if is_regression else 'finite loss'}.",)
     elif comparison.df and not comparison.is_valid:
         notes += ("A fit did not converge, so the tests have no value.",)
+    elif comparison.loses_parameters:
+        notes += (
+            "Under the null another parameter is not identified, so no chi-square law or mixture applies, and there is "
+            'no p-value. Give mle a simulator, and test with calibration="bootstrap".',
+        )
+    elif comparison.boundary is not None:
+        notes += comparison.boundary.notes
+    elif comparison.df and math.isnan(comparison.rao) and not comparison.estimate.model.has_units:
+        notes += ("Rao has no value, as the information at the null fit is not positive definite.",)
     return TermRow(
         comparison.hypothesis.label,
         comparison.df,
@@ -75,14 +85,21 @@ def notes(estimate: Estimate, names: Sequence[str]) -> list[str]:
         )
     if np.isinf(values).any():
         infinite = listed(f"{names[place]} ({values[place]:+})" for place in np.flatnonzero(np.isinf(values)).tolist())
+        cause = "Separation: some outcomes are predicted perfectly"
+        cause = cause if estimate.model.can_recede else "The fit improves for ever in one direction"
         sentences.append(
-            f"Separation: some outcomes are predicted perfectly, so these estimates are infinite: {infinite}. "
+            f"{cause}, so these estimates are infinite: {infinite}. "
             "They have no standard error or Wald test. Rao, LR and profile intervals stay valid."
             + " The other estimates are finite."
             * bool(np.isfinite(values).any())
         )
     if (np.isnan(values) & ~aliased).any():
         sentences.append(f"Not identified, as the loss is flat in them: {named(np.isnan(values) & ~aliased)}.")
+    if optimum.converged and estimate.resting.any():
+        sentences.append(
+            f"On a bound, and so without a standard error: {named(estimate.rows[:, estimate.resting].any(axis=1))}. "
+            "The other standard errors take that as known."
+        )
     if optimum.on_boundary:
         sentences.append(
             "The maximum lies on the boundary, where some fitted means are at the end of their range. "

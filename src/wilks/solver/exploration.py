@@ -1,0 +1,266 @@
+"""The Newton method on a loss of unknown shape: from the user's start, and from others if that seems wise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks.models.custom import CustomModel
+from wilks.numerics.linalg import diagonal, rescaled, unit_scale
+from wilks.numerics.types import Array
+from wilks.solver.newton import Rule, Solution, Status, newton
+from wilks.solver.optimum import exact_rule
+from wilks.solver.subspace import Subspace
+
+_RULE = Rule(1e-7, 1e-7, 0.9, most_steps=40)
+_ROUNDS = 6
+_LONG_STEPS, _SHORT_STEPS = 0.5 * 3.0 ** np.arange(8), 0.5 * 1.2 ** np.arange(46)  # In units of one row's information.
+_SAME = 1e-5  # Losses this close are of one minimum.
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where the solver went from one start. The model's frame and unit suit the end."""
+
+    model: CustomModel
+    end: Solution
+    trail: Array
+    space: Subspace
+
+    @property
+    def theta(self) -> Array:
+        return self.end.theta[0]
+
+    @cached_property
+    def loss(self) -> float:
+        return float(np.nan_to_num(self.model.loss(self.end.theta)[0], nan=math.inf, posinf=math.inf))
+
+    @property
+    def is_pinned(self) -> Array:
+        return (self.theta == self.model.limits).any(axis=0)
+
+    @cached_property
+    def noise(self) -> float:
+        """The rounding in the loss, which may be large where a parameter is."""
+        nearby = self.theta + self.space.lift(self.theta * 1e-9 * np.arange(5)[:, None] * ~self.is_pinned)
+        return float(np.nan_to_num(np.abs(np.diff(self.model.loss(nearby), 2)).max()))
+
+    @cached_property
+    def escape(self) -> Array | None:
+        """The direction in which parameters run to infinity, if any do."""
+        if not math.isfinite(self.loss):
+            return None
+        way = self._travel()
+        return self._plateau() if way is None else way
+
+    def _travel(self) -> Array | None:
+        """Near a minimum Newton's steps shrink. On the way to infinity they do not, while the gains fall to nothing."""
+        if len(self.trail) < 5:
+            return None
+        before, last = self.trail[[-3, -1]]  # Two steps, since they zigzag along a curved ridge.
+        if not (np.abs(last - before) > 0.01 * np.abs(last)).any():
+            return None
+        left = (self.model.loss(self.trail) - self.loss) / self.model.unit
+        near, far = self.trail[np.argmax(left < 1e-2)], self.trail[max(int(np.argmax(left < 0.2)) - 1, 0)]
+        way = last - near
+        runs = (np.abs(way) > np.maximum(np.abs(near - far), np.abs(last) / 10)) & ((last - before) / way > 0.08)
+        runs &= (way * last > 0) & np.isinf(np.where(way > 0, self.model.limits[1], self.model.limits[0]))
+        return np.where(runs, last - before, 0.0) if runs.any() and np.count_nonzero(left < 1e-2) > 3 else None
+
+    def _plateau(self) -> Array | None:
+        """Directions in which the loss stays level away from zero, and rises towards it."""
+        theta, hessian, unit = self.theta, self.end.hessian[0], self.model.unit
+        level = 1e-6 * unit + 10 * self.noise
+        axes = self.space.lift(np.diag(theta))[~(np.abs(diagonal(hessian)) * theta**2 > 1e-2 * unit) & (theta != 0)]
+        rays = self.space.lift(theta[None])[: int(not abs(theta @ hessian @ theta) > 1e-2 * unit)]
+        for directions in (axes, rays):
+            rises = [self.model.loss(theta + np.outer([1, 3, -0.9, -1 + 1e-12, -2], way)) for way in directions]
+            rises = np.reshape(rises, (-1, 5)) - self.loss
+            is_open = ((rises[:, :2] < level) & (rises[:, :2] > -1e-2 * unit - level)).all(axis=1) & (
+                rises[:, 2:] > 1e-2 * unit
+            ).any(axis=1)
+            if is_open.any():
+                return directions[is_open].sum(axis=0)
+        return None
+
+    @cached_property
+    def limit(self) -> float:
+        """The loss at the end of the escape, as far as rounding lets that be followed."""
+        last = self
+        for reach in 3.0 ** np.arange(20) if self.escape is not None else ():
+            further = replace(self, end=self.end._replace(theta=self.end.theta + reach * self.escape))
+            if not further.loss < last.loss - 2 * further.noise:
+                break
+            last = further
+        return last.loss
+
+    def polished(self) -> Solution:
+        return newton(self.model, self.end.theta, Rule(exact_rule(self.model).tolerance, 1e-9, 0.9, 30), self.space)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.end.status[0] <= Status.STALLED) or self.escape is not None
+
+    @cached_property
+    def is_firm(self) -> bool:
+        """Whether this is a minimum that is curved in every direction."""
+        hessian = self.space.holding(self.is_pinned).restrict(self.end.hessian)[0]
+        if self.end.status[0] > Status.STALLED or self.escape is not None:
+            return False
+        return bool(np.linalg.eigvalsh(rescaled(hessian, unit_scale(diagonal(hessian)))).min(initial=1) > 1e-11)
+
+    @cached_property
+    def spans(self) -> Array:
+        """For each parameter, the change that one row could just detect."""
+        spans = np.sqrt(self.model.n * self.model.unit / np.abs(diagonal(self.end.hessian[0])))
+        sizes = np.abs(self.theta) + np.abs(self.model.start)
+        return np.where(np.isfinite(spans) & self.is_firm, spans, np.where(sizes > 0, sizes, 1.0))
+
+
+class Exploration(NamedTuple):
+    best: Descent
+    n_minima: int  # Of different losses.
+    passed_over: bool  # Whether a lower loss was seen at a point that is no proper minimum.
+
+
+def descend(model: CustomModel, start: Array, space: Subspace, rounds: int) -> Descent:
+    """Run the solver in rounds. A loss that is no likelihood has its unit measured anew before each."""
+    scout, theta = model.changed(trail=[]), start
+    for count in range(rounds):
+        scout.unit = min(_unit(scout, theta), scout.unit if count else math.inf)
+        end = newton(scout, theta[None], _RULE, space)
+        theta = end.theta[0]
+        if end.status[0] != Status.UNFINISHED and (count > 1 or _unit(scout, theta) > scout.unit / 10):
+            break
+    trail = np.array(scout.trail or [start])
+    if not math.isfinite(scout.loss(end.theta)[0]):  # The last step was taken on trust, and left the domain.
+        end = end._replace(theta=trail[-1:], status=np.full(1, Status.BLOCKED))
+    is_new = np.append(True, np.diff(trail, axis=0).any(axis=1))
+    return Descent(scout.changed(trail=None), end, trail[is_new], space)
+
+
+def _unit(model: CustomModel, theta: Array) -> float:
+    if model.is_likelihood:
+        return min(model.n / model.sampling.n_rows, 1.0)
+    losses = model.row_losses(theta)
+    # The median's, since a robust loss is meant for data with wild rows.
+    spreads = (np.median(np.abs(losses - np.median(losses))), np.std(losses), np.abs(losses).max())
+    return float(next((spread for spread in spreads if 0 < spread < math.inf), model.unit))
+
+
+def explore(model: CustomModel, restarts: int, space: Subspace) -> Exploration:
+    """The best minimum from the model's start and, while the loss looks as if it had others, from further starts."""
+    found = [descend(model, model.start, space, _ROUNDS)]
+    best, rng = found[0], np.random.default_rng(0)
+    for _ in range(3 if restarts else 0):
+        seeds = _doubtful_points(best) if math.isfinite(best.loss) else []
+        seeds = seeds if best.escape is None else [seed for seed in seeds if (seed - best.theta) @ best.escape <= 0]
+        if best.is_firm and not seeds:
+            break
+        around = [(best.theta, best.spans), (model.start, np.abs(model.start) + 1)]
+        points = space.place(np.vstack([scattered(*each, model.limits, rng) for each in around]))
+        starts = chain(seeds[: max(restarts // 2, 1)], _promising(model, points, rng))
+        found += [descend(model, start, space, 2) for start in islice(starts, restarts)]
+        before = best
+        for rival in found:
+            best = rival if _is_better(rival, best) else best
+        if not best.loss < before.loss - 0.1 * best.model.unit or (before is not found[0] and not best.has_ended):
+            break
+    margin = _SAME * best.model.unit
+    losses = np.sort([each.loss for each in found if each.is_firm or each is best])
+    passed_over = any(each.loss < best.loss - best.model.unit for each in found)
+    return Exploration(best, 1 + int(np.count_nonzero(np.diff(losses) > 100 * margin)), passed_over)
+
+
+def _is_better(rival: Descent, best: Descent) -> bool:
+    """A proper minimum is preferred to a spike on a few rows, such as a mixture has where a variance falls to zero."""
+    gain, margin = best.loss - rival.loss, _SAME * min(rival.model.unit, best.model.unit)
+    margin += 10 * max(rival.noise, best.noise) if abs(gain) < best.model.unit else 0.0
+    if best.escape is not None and gain < 0.05 * best.model.unit:  # It has merely gone further the same way.
+        return False
+    if abs(gain) <= margin:
+        return _rank(rival) > _rank(best)
+    lower, higher = (rival, best) if gain > 0 else (best, rival)
+    return (higher if _is_spike(lower, higher) else lower) is rival
+
+
+def _rank(descent: Descent) -> int:
+    return descent.has_ended + descent.is_firm + 2 * (descent.escape is not None)
+
+
+def _is_spike(lower: Descent, higher: Descent) -> bool:
+    if not higher.is_firm or (lower.is_firm and lower.is_pinned.sum() <= higher.is_pinned.sum()):
+        return False
+    gains = np.sort(higher.model.row_losses(higher.theta) - lower.model.row_losses(lower.theta))
+    return bool(gains[-1] > 4 * higher.model.unit and gains[: -max(len(gains) // 10, 1)].sum() < 0)
+
+
+def _doubtful_points(descent: Descent) -> list[Array]:
+    """Walk out along each parameter. A dip, a plateau, or slow growth on both sides suggests another valley.
+
+    Such a line is walked again in short steps. Its dips come first, from the lowest up, and then its flattest points.
+    """
+    dips, others = [], []
+    for axis in descent.space.lift(np.diag(descent.spans))[descent.space.free[0]]:
+        growths = [_growths(_walk(descent, sign * axis, _LONG_STEPS)[1]).min(initial=math.inf) for sign in (-1, 1)]
+        for sign, growth in zip((-1, 1), growths, strict=True):
+            if growth < 1.1 or max(growths) < 2:
+                points, rises = _walk(descent, sign * axis, _SHORT_STEPS)
+                falls = np.diff(rises, prepend=0) < -1e-2 * descent.model.unit
+                is_dip = falls & ~np.append(falls[1:], False)
+                dips += list(zip(rises[is_dip], points[is_dip], strict=True))
+                others += list(zip(_growths(rises[::5]), points[::5][1:], strict=True))[:4]
+    return [point for group in (dips, others) for _, point in sorted(group, key=lambda pair: pair[0])]
+
+
+def _growths(rises: Array) -> Array:
+    return rises[1:] / rises[:-1].clip(1e-300)
+
+
+def _walk(descent: Descent, span: Array, distances: Array) -> tuple[Array, Array]:
+    """Points ever further away, and how far the loss has risen at each."""
+    points, rises = [], [0.0]
+    for distance in distances:
+        point = descent.theta + distance * span
+        rise = descent.model.loss(point[None])[0] - descent.loss
+        if not math.isfinite(rise):
+            break
+        points.append(point)
+        rises.append(rise)
+        if rise > max(10 * descent.model.n * descent.model.unit, 2.5 * rises[-2]):
+            break
+    return np.reshape(points, (-1, len(span))), np.array(rises[1:])
+
+
+def scattered(centre: Array, spans: Array, limits: Array, rng: np.random.Generator) -> Array:
+    """Points within the limits: nearby, of other orders of magnitude, and shrunk towards plain values."""
+    shape, (low, high) = (24, len(centre)), limits
+    origin = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0.0))
+    plain = np.where(np.isfinite(high - low), (low + high) / 2, origin + np.isfinite(low) - np.isfinite(high))
+    sizes = np.where(centre == origin, np.where(plain == origin, 1.0, plain - origin), centre - origin)
+    powers = 10.0 ** np.array([-12, -9, -6, -4, -3, -2, -1, 1, 2, 3, 4, 6])[:, None]
+    points = np.vstack(
+        [
+            [plain, np.where(plain == 0, 1.0, plain)],
+            origin + sizes * powers,
+            centre + spans * rng.standard_normal(shape) * rng.choice([0.5, 1.5, 5], (shape[0], 1)),
+            origin + sizes * np.exp(3 * rng.standard_normal(shape)),
+            np.where(rng.random(shape) < 0.5, centre, plain + rng.standard_normal(shape)),
+        ]
+    )
+    anywhere = np.where(np.isfinite(high - low), low + (high - low) * rng.random(points.shape), 2 * origin - points)
+    return np.where((points > low) & (points < high), points, anywhere)
+
+
+def _promising(model: CustomModel, points: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Points with a finite loss: by turns the lowest that is left, and any other."""
+    losses = model.loss(points)
+    order = [member for member in np.argsort(losses) if math.isfinite(losses[member])]
+    while order:
+        yield points[order.pop(0)]
+        if order:
+            yield points[order.pop(rng.integers((len(order) + 1) // 2))]
