@@ -3,10 +3,12 @@
 from itertools import combinations, pairwise
 
 import numpy as np
+import pandas as pd
 import statsmodels.api as sm
 from harness import Job
 from scipy.signal import lfilter
 from scipy.special import expit
+from scipy.stats import chi2
 from statsmodels.tsa.api import VAR
 from statsmodels.tsa.ar_model import ar_select_order
 
@@ -61,18 +63,25 @@ def search_jobs(size):
     steps = {"statsmodels, backward steps": lambda: backward(*wide)}
     yield Job(f"stepwise, {n:,} x 20", lambda: select(*wide, "stepwise"), steps, agree=is_close)
     # A million refits would take hours, so the exact search stands beside the peer's greedy one.
-    yield Job(f"best subset, {n:,} x 20", lambda: select(*wide, "exact"), steps, agree=lambda a, b: a <= b + 1e-6)
+    if size != "small":
+        yield Job(f"best subset, {n:,} x 20", lambda: select(*wide, "exact"), steps, agree=lambda a, b: a <= b + 1e-6)
 
     def their_table():
         fits = [sm.Logit(wide[1], wide[0][:, :width]).fit(disp=0) for width in (5, 10, 21)]
-        for small, big in pairwise(fits):
+        lines = [{"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic, "hq": fit.info_criteria("hqic")} for fit in fits]
+        for line, fit in zip(lines, fits, strict=True):
+            scores = fit.model.score_obs(fit.params)
+            line["tic"] = 2 * np.vdot(fit.cov_params(), scores.T @ scores) - 2 * fit.llf
+        for line, (small, big) in zip(lines[1:], pairwise(fits), strict=True):
             added = slice(len(small.params), len(big.params))
-            small.score_test(exog_extra=wide[0][:, added]), big.wald_test(np.eye(len(big.params))[added], scalar=True)
-        return [fit.aic for fit in fits]
+            line["p_rao"] = small.score_test(exog_extra=wide[0][:, added])[1].item()
+            line["p_wald"] = big.wald_test(np.eye(len(big.params))[added], scalar=True).pvalue
+            line["p_lr"] = chi2.sf(2 * (big.llf - small.llf), added.stop - added.start)
+        return pd.DataFrame(lines).tic
 
     def our_table():
         fits = [wilks.glm_xy(wide[0][:, :width], wide[1], family="binomial") for width in (5, 10, 21)]
-        return wilks.compare(fits, calibration="asymptotic").aic
+        return wilks.compare(fits, calibration="asymptotic").tic
 
     yield Job(f"fit and compare 3 models, {n:,} rows", our_table, {"statsmodels": their_table}, agree=is_close)
 

@@ -206,3 +206,16 @@ def test_the_command_plans_from_a_pilot_or_from_coefficients(run):
     assert max(map(len, run(*arguments, "--method", "simulate", "--n", "30").out.splitlines())) <= 80
     for mistake in (["--coef", "temperature"], ["--n", "many"], ["--coef", "temperature=0", "--pilot"]):
         assert run(*arguments, *mistake).status == 2
+
+
+def test_covariates_drawn_by_chance_lower_the_power():
+    table = {"x": np.random.default_rng(0).lognormal(0, 0.7, 5000)}
+    plan = wilks.plan("~ x", table, [-1, 0.24], family="poisson")
+    simulated = plan.power("x", 100, method="simulate", n_simulations=3000)
+    assert plan.power("x", 100, method="schur") > simulated + 0.08
+    assert plan.power("x", 100) == pytest.approx(simulated, abs=0.04)
+
+
+def test_an_overdispersed_pilot_is_flagged():
+    data = ROWS.assign(y=5 * np.random.default_rng(0).poisson(2, 60))
+    assert "as much as its family allows" in " ".join(wilks.glm("y ~ x", data, family="poisson").plan().notes)

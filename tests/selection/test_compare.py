@@ -136,3 +136,47 @@ def test_conditional_logits(data):
     pd.testing.assert_series_equal(best.predict(data), direct.predict(data))
     assert best.test("b").pvalue == pytest.approx(direct.test("b").pvalue, abs=0.02)
     assert wilks.compare([small, best]).lr.iloc[1] == pytest.approx(direct.test("b").lr.statistic)
+
+
+def test_probabilities_are_not_weighed_against_densities(data):
+    table = wilks.compare([wilks.glm("flag ~ a", data, family=family) for family in ("binomial", "gaussian")])
+    assert table.aic.notna().all() and table.aic_weight.isna().all()
+
+
+def poisson_logpdf(params, data):
+    eta = params["level"] + sum(params[name] * data[name] for name in "abc" if name in params)
+    return stats.poisson.logpmf(data["y"], np.exp(eta))
+
+
+def test_a_users_likelihood_is_compared_and_searched_like_a_glm(data):
+    ours = [wilks.mle(poisson_logpdf, data, dict.fromkeys(["level", *names], 0.0)) for names in ("a", "abc")]
+    glms = [wilks.glm(f"y ~ {right}", data, family="poisson") for right in ("a", "a + b + c")]
+    columns = ["loglik", "k", "bic", "tic", *TESTS]
+    np.testing.assert_allclose(wilks.compare(ours)[columns], wilks.compare(glms)[columns], rtol=1e-5)
+    assert wilks.compare([ours[0], glms[0]]).aic_weight.tolist() == pytest.approx([0.5, 0.5])
+    with pytest.raises(wilks.InputError, match="different responses"):
+        wilks.compare([ours[0], wilks.glm("I(2 * y) ~ a", data, family="poisson")])
+    chosen, expected = ours[1].select("aic", keep="level"), glms[1].select("aic")
+    np.testing.assert_allclose(chosen.table.aic, expected.table.aic, atol=1e-5)
+    np.testing.assert_allclose(chosen.best.to_frame(), expected.best.to_frame(), rtol=1e-5)
+    assert ours[1].plan().sample_size("a") == glms[1].plan().sample_size("a", method="schur")
+
+
+def test_losses_that_are_no_likelihood_have_tests_and_tic_alone(data):
+    def squares(params, data):
+        return (data["size"] - params["level"] - params.get("a", 0) * data["a"]) ** 2 / 2
+
+    small, big = (wilks.m_estimate(squares, data, dict.fromkeys(names, 0.0)) for names in (["level"], ["level", "a"]))
+    table = wilks.compare([small, big])
+    assert table.aic.isna().all()
+    assert table.wald.iloc[1] == pytest.approx(
+        smf.ols("size ~ a", data).fit(cov_type="HC0").tvalues["a"] ** 2, rel=1e-4
+    )
+    graph = wilks.score_matching("gaussian", data[["a", "b", "c"]].assign(d=data.a + data["size"] / 4))
+    with pytest.raises(wilks.InputError, match="tic"):
+        graph.select()
+    chosen = graph.select("tic")
+    best = chosen.best
+    assert any({"a", "d"} <= set(term) for term in chosen.terms) and best.n_params < graph.n_params
+    assert chosen.table.tic[0] == pytest.approx(best.deviance + 2 * best.effective_dimension)
+    assert wilks.compare([best, graph]).df.iloc[1] == graph.n_params - best.n_params

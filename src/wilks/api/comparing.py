@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.api.fit import Fit
-from wilks.api.hypothesis import term_frame
+from wilks.api.hypothesis import TERM_COLUMNS, term_line
 from wilks.api.labels import reading
 from wilks.errors import InputError
 from wilks.inference import comparison
@@ -38,7 +38,8 @@ def compare(
     Returns:
         A row for each fit: `loglik`, `k`, `aic`, `aicc`, `bic`, `hq`, `tic`, and weights that sum to 1 (`aic_weight`
         and so on). The columns of `Fit.anova` follow, and test the smaller of this fit and the one above within the
-        larger. They are NaN where the two are not nested.
+        larger. They are NaN where the two are not nested. Probabilities do not compare with densities, so a list
+        with both, such as a Poisson and a gaussian fit, has no weights.
     """
     import pandas as pd
 
@@ -52,11 +53,13 @@ def compare(
     with reading(None):
         columns = {"loglik": loglik, "k": k} | {name: penalty(name, k, models[0].n) - 2 * loglik for name in COUNTING}
         columns["tic"] = np.array([fit.tic for fit in models])
-        columns |= {f"{name}_weight": weights(columns[name]) for name in CRITERIA}
-    rows = {place: row for place, pair in enumerate(pairwise(models), 1) if (row := _test(*pair, settings))}
-    tests = term_frame(list(rows.values())).set_axis(list(rows)).reindex(range(len(models)))
-    columns |= {name: tests[name].to_numpy(None if name == "method" else float) for name in tests}
-    return pd.DataFrame(columns, pd.Index(labels, name="model"))
+        is_mixed = {True, False} <= {fit._estimate.model.is_discrete for fit in models}
+        columns |= {f"{name}_weight": weights(columns[name]) + (math.nan if is_mixed else 0) for name in CRITERIA}
+        rows = [None, *(_test(*pair, settings) for pair in pairwise(models))]
+    untested = (*[math.nan] * (len(TERM_COLUMNS) - 1), None)
+    *figures, methods = zip(*(term_line(row) if row else untested for row in rows), strict=True)
+    columns |= dict(zip(TERM_COLUMNS, [*np.array(figures, dtype=float), np.array(methods, dtype=object)], strict=True))
+    return pd.DataFrame(columns, pd.Index(labels, name="model"), copy=False)
 
 
 def _labelled(fits: Any) -> tuple[list[Any], list[Fit]]:
@@ -89,6 +92,7 @@ def _check_same_data(labels: list[Any], fits: list[Fit]) -> None:
             if not (own <= others or others <= own):
                 raise InputError(
                     f"{pair} were fitted to different responses, rows or weights, so their likelihoods do not compare."
+                    + " Give each fit the same data." * (len(own) + len(others) > 2)
                 )
 
 
@@ -104,9 +108,8 @@ def _dropped_other_rows(first: Fit, second: Fit) -> bool:
 
 def _test(first: Fit, second: Fit, settings: Settings) -> TermRow | None:
     small, big = sorted((first, second), key=lambda fit: fit._estimate.model.size)
-    with reading(None):
-        hypothesis = nested_within(*(Side(fit._estimate, fit._naming.names, _columns(fit)) for fit in (small, big)))
-        return hypothesis and term_row(Calibration(comparison.compare(big._estimate, hypothesis), settings))
+    hypothesis = nested_within(*(Side(fit._estimate, fit._naming.names, _columns(fit)) for fit in (small, big)))
+    return hypothesis and term_row(Calibration(comparison.compare(big._estimate, hypothesis), settings))
 
 
 def _columns(fit: Fit) -> Block | None:

@@ -17,7 +17,7 @@ from wilks.text.document import Document, Result, as_text
 if TYPE_CHECKING:
     import pandas as pd
 
-_TERM_COLUMNS = ("df", *TESTS, *(f"p_{test}" for test in TESTS), "p", "method")
+TERM_COLUMNS = ("df", *TESTS, *(f"p_{test}" for test in TESTS), "p", "method")
 
 
 @dataclass(frozen=True)
@@ -143,18 +143,14 @@ class HypothesisResult(Result):
         return as_text(wording.brief_test_section(self.hypothesis, self.df, figures))
 
 
+def term_line(row: wording.TermRow) -> tuple[Any, ...]:
+    """A row's values for `TERM_COLUMNS`."""
+    pvalues = (10.0 ** row.log10_pvalues[test] for test in TESTS)
+    return row.df, *(row.statistics[test] for test in TESTS), *pvalues, math.exp(row.reported.log), row.reported.method
+
+
 def term_frame(rows: Sequence[wording.TermRow]) -> "pd.DataFrame":
     """The term table."""
     import pandas as pd
 
-    lines = [
-        (
-            row.df,
-            *(row.statistics[test] for test in TESTS),
-            *(10.0 ** row.log10_pvalues[test] for test in TESTS),
-            math.exp(row.reported.log),
-            row.reported.method,
-        )
-        for row in rows
-    ]
-    return pd.DataFrame(lines, pd.Index([row.label for row in rows], name="term"), _TERM_COLUMNS)
+    return pd.DataFrame(map(term_line, rows), pd.Index([row.label for row in rows], name="term"), TERM_COLUMNS)

@@ -19,6 +19,7 @@ from wilks.models.population import population_of
 from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.linalg import diagonal, inverse, is_indefinite, null_space, rescaled, unit_scale
 from wilks.numerics.types import Array
+from wilks.text import planning as wording
 
 if TYPE_CHECKING:
     from wilks.api.fit import Fit
@@ -149,6 +150,7 @@ def from_pilot(fit: "Fit", coef: Any, dispersion: float | None) -> Plan:
         if predictor is None or estimate.uses_sandwich:
             notes.append("The covariance is the pilot's, scaled by 1/n, so the three tests have one power.")
             return Plan(_truth_by_covariance(fit, values, dispersion), naming, values, fit._title, None, tuple(notes))
+        notes += wording.pilot_notes(estimate)
         specification, rows, shape = predictor.specification, predictor.data.rows, fit.nuisance.get("shape")
         population = population_of(
             specification if shape is None else replace(specification, shape=shape),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from wilks.inference.bootstrap import batch_wald
 from wilks.inference.comparison import score_statistic
 from wilks.inference.hypotheses import Hypothesis
 from wilks.inference.power import Effect, unreachable
@@ -122,17 +123,10 @@ def _statistics(model: Model, hypothesis: Hypothesis, starts: list[Array], tests
         if test == "rao":
             return score_statistic(fit(0).gradient, information(fit(0)), hypothesis)
         theta, metric = fit(2).theta, information(fit(2))
-        return _distance(theta, metric, hypothesis.small) - _distance(theta, metric, hypothesis.big)
+        return batch_wald(theta, metric, hypothesis.small) - batch_wald(theta, metric, hypothesis.big)
 
     dispersion = model.pearson(fit(2).theta) / (model.n - model.size) if model.estimates_dispersion else 1.0
     return np.array([statistic(test) for test in tests]) / dispersion
-
-
-def _distance(theta: Array, metric: Array, space: Subspace | None) -> Array | float:
-    if space is None:
-        return 0.0
-    gap = theta - space.project(theta, metric)
-    return np.vecdot(gap, np.matvec(metric, gap))
 
 
 def simulated_n(effect: Effect, test: str, target: float, alpha: float, size: int, seed: int, guess: int) -> int:

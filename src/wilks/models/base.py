@@ -68,6 +68,7 @@ class Model(ABC):
 
     bounds: tuple[Array, Array] | None = None  # Closed limits on each parameter.
     concordance: Concordance | None = None
+    is_discrete: bool | None = None  # Whether the likelihood is a probability or a density, if that is known.
     is_convex = False
     is_quadratic = False
     is_defined_everywhere = False  # Whether the loss is finite for all parameters within the bounds.

@@ -34,7 +34,7 @@ class Glm(RegressionModel):
         super().__init__(rows, totals.n, n_clusters)
         self.family, self.totals = family, totals
         self.average = totals.total / totals.weight
-        self.concordance = family.concordance
+        self.concordance, self.is_discrete = family.concordance, family.is_discrete
         self.is_convex = family.is_canonical or self.concordance is not None
         self.is_quadratic = self.concordance == (0, 2)
         self.has_expected_information = not family.is_canonical
@@ -295,6 +295,7 @@ class Glm(RegressionModel):
             units=units._replace(z=np.copysign(np.sqrt(expected[0, 0] / units.copies), rate)),
             span=abs(rate.mean()) if family.is_discrete and np.ptp(rate) < 0.05 * abs(rate.mean()) else 0.0,
             growth=None if growth is None else np.broadcast_to(growth, eta.shape),
+            room=((family.support[0] - mean) * weights, (family.support[1] - mean) * weights),
             loss_change=partial(loss_change, family, y, eta, weights),
             conjugate=partial(conjugate, family, mean, weights) if family.is_canonical else None,
         )

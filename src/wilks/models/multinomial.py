@@ -27,7 +27,7 @@ from wilks.numerics.types import Array
 class Multinomial(RegressionModel):
     """Class 0 is the baseline. Arrays over classes have the shape (..., classes, rows)."""
 
-    is_convex = is_defined_everywhere = can_recede = True
+    is_convex = is_discrete = is_defined_everywhere = can_recede = True
     concordance = Concordance(1, 2)
 
     def __init__(self, n_classes: int, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:

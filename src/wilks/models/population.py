@@ -90,10 +90,14 @@ class _MeanPopulation(Population):
     def loss_changes(self, first: Array, second: Array) -> tuple[Array, Array]:
         family, mean, weight = self.family, self.table.y, ones_if_none(precision(self.table), self.table)
         etas, variance = _etas(np.array([first, second]), self.table), family.variance(mean) * self.dispersion / weight
-        # The difference is linear in the response, so any second response in the support gives its slope.
-        other = (mean < 0.5).astype(float) if family.support[1] == 1 else mean + np.sqrt(variance)
-        expected, moved = (weight * np.subtract(*family.loss(y, etas)) for y in (mean, other))
-        return expected, np.where(variance > 0, ((moved - expected) / (other - mean)) ** 2 * variance, 0)
+        # The difference is linear in the response, so any two responses in the support give it.
+        if family.support[1] == 1:
+            low, high = np.zeros_like(mean), np.ones_like(mean)
+        else:
+            low, high = mean, mean + np.sqrt(variance)
+        at_low, at_high = (weight * np.subtract(*family.loss(y, etas)) for y in (low, high))
+        slope = np.where(variance > 0, (at_high - at_low) / (high - low), 0)
+        return at_low + slope * (mean - low), slope**2 * variance
 
     def information_forms(self, theta: Array, direction: Array) -> Array:
         fisher = self.family.fisher(_etas(theta, self.table))

@@ -18,7 +18,7 @@ class Restricted(Model):
     """The whole model's parameters are `basis @ theta`. `start` holds the kept coefficients at their best."""
 
     def __init__(self, whole: Model, kept: Array, start: Array) -> None:
-        vars(self).update({name: getattr(whole, name) for name in (*_SHARED, "n", "concordance")})
+        vars(self).update({name: getattr(whole, name) for name in (*_SHARED, "n", "concordance", "is_discrete")})
         self.whole, scale = whole, whole.coordinates.scale[kept]
         basis = whole.coordinates.from_coefficients(np.eye(len(whole.coordinates.scale))[:, kept])
         dependent, null = null_space(basis.T @ basis) if whole.coordinates.null is not None else ((), None)
@@ -41,6 +41,10 @@ class Restricted(Model):
 
     def _pulled(self, matrix: Array) -> Array:
         return self.basis.T @ matrix @ self.basis
+
+    @property
+    def n_pieces(self) -> float:
+        return self.whole.n_pieces
 
     def starts(self) -> Iterator[Array]:
         yield self._start

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wilks.inference.comparison import TESTS
+from wilks.inference.estimate import Estimate
 from wilks.models.population import Population
 from wilks.text.document import Table, number
 from wilks.text.fit import TEST_NAMES
@@ -26,6 +27,19 @@ def assumptions(population: Population | None) -> list[str]:
         size = 1 / population.shapes[0] if population.shapes[0] else math.inf
         sentences.append(f"The true size is {size:.4g}, and the study estimates it.")
     return sentences
+
+
+def pilot_notes(estimate: Estimate) -> list[str]:
+    model, optimum, df = estimate.model, estimate.optimum, estimate.df_resid
+    if model.estimates_dispersion or not model.can_vary_more or df <= 0:
+        return []
+    ratio = float(optimum.model.pearson(optimum.theta[None])[0]) / df
+    if not ratio > 1 + 3 * math.sqrt(2 / df):
+        return []
+    return [
+        f"The pilot varies {ratio:.2g} times as much as its family allows, so a valid test will need about that "
+        "multiple of n. Plan from a fit with a quasi family or with robust."
+    ]
 
 
 def plan_section(figures: Mapping[str, Any]) -> list[str | Table]:
