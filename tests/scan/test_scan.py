@@ -167,6 +167,21 @@ def test_rare_variants_give_no_false_discoveries(options):
     assert (textbook < 0.001).mean() > 0.003
 
 
+def test_overdispersed_counts_get_robust_pvalues():
+    rng = np.random.default_rng(0)
+    x, z = study("poisson", n=1000)[0], rng.binomial(2, rng.uniform(0.01, 0.4, 1000), (1000, 1000))
+    table = wilks.glm_xy(x, rng.poisson(np.exp(1 + x[:, 1] / 2) * rng.gamma(2, 0.5, 1000)), family="poisson").scan(z)
+    assert (stats.chi2.sf(table.rao, 1) < 0.05).mean() > 0.2
+    assert 0.03 < (table.p < 0.05).mean() < 0.07 and table.p_holm.min() > 0.05
+    assert "robust" in table.attrs["notes"][0]
+
+
+def test_two_classes_scan_as_a_binomial_does():
+    x, y, z = study("binomial")
+    tables = [wilks.glm_xy(x, y, family=family).scan(z)[["one_step", "rao"]] for family in ("binomial", "multinomial")]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_units_and_row_order_do_not_matter():
     x, y, z = study("poisson")
     order = np.random.default_rng(0).permutation(N)

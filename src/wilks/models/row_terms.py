@@ -27,6 +27,7 @@ class RowTerms(NamedTuple):
     units: Units | None = None  # The law of the residuals. Its `z` turns a change in the predictor into their scale.
     span: float = 0.0  # What one more count adds to a row's score, if the response is a count and all rows agree.
     growth: Array | None = None  # loss''' / loss'' of a self-concordant loss.
+    room: tuple[Array, Array] | None = None  # The least and the most share of the score that `conjugate` allows.
     # These take positions of rows, and for each a change in its predictor or a share of the score.
     loss_change: Callable[[Array, Array], Array] | None = None
     conjugate: Callable[[Array, Array], Array] | None = None  # The convex conjugate of the loss's change.

@@ -30,6 +30,12 @@ def axes(ax: Axes | None, height: float = SIZE[1]) -> Axes:
     return ax
 
 
+def short_ticks(ax: Axes) -> None:
+    """Keep the figures along the bottom apart, however many zeros a coefficient has."""
+    ax.ticklabel_format(axis="x", scilimits=(-2, 4))
+    ax.locator_params("x", nbins=6)
+
+
 def height_for(n_rows: int, each: float) -> float:
     return max(1.4 + each * n_rows, 2.6)
 

@@ -24,6 +24,7 @@ from wilks.plot.canvas import (
     label,
     legend_below,
     require,
+    short_ticks,
     shown_coefficients,
     titled,
 )
@@ -92,7 +93,7 @@ def _draw_intervals(ax: Axes, ends: Array, estimates: Array, tests: Sequence[str
         ax.plot(np.where(np.isnan(shown[:, 0]), np.nan, estimates), rows, "o", color=colour, ms=4)
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
     ax.set(xlim=(low - margin / 4, high + margin / 4), ylim=(len(estimates) - 0.4, -0.6))
-    ax.locator_params("x", nbins=5)
+    short_ticks(ax)
 
 
 def region(
@@ -127,6 +128,7 @@ def region(
         ax.plot(*edge.T, color=ORANGE, lw=2, label=f"{kind} at {100 * level:g}%")
     ax.plot(*centre, "o", color=INK, ms=5)
     titled(ax, "Joint confidence region" + ("" if np.isfinite(centre).all() else ", unbounded"), *result.names)
+    short_ticks(ax)
     legend_below(ax, 2)
     return ax
 

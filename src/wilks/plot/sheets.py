@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -85,9 +86,10 @@ def pictures_of(result: Any) -> list[Picture]:
 
 def _of_fit(fit: Fit, level: float, tests: list[Picture]) -> list[Picture]:
     names = shown_coefficients(fit)
-    if not tests and np.isfinite(fit.dispersion) and not np.isnan(fit.coef[names[0]]):
-        first = fit.test({names[0]: 0.0}, calibration="asymptotic")
-        tests = [Picture(partial(plot.profile, first, names[0], level=level))] * has_profile(first)
+    if not tests:
+        with suppress(InputError):  # The coefficient may be aliased, and so have no test of its own.
+            first = fit.test({names[0]: 0.0}, calibration="asymptotic")
+            tests = [Picture(partial(plot.profile, first, names[0], level=level))] * has_profile(first)
     height = height_for(min(len(names), MOST_INTERVALS), ROW_HEIGHT)
     return [*tests, Picture(partial(plot.intervals, fit, level=level), height)]
 

@@ -21,6 +21,7 @@ from wilks.plot.canvas import (
     axes,
     legend_below,
     require,
+    short_ticks,
     shown_coefficients,
     titled,
 )
@@ -41,10 +42,12 @@ class _Profile(NamedTuple):
 
 
 def has_profile(result: HypothesisResult) -> bool:
-    """Whether the hypothesis is one linear constraint whose fits both converged."""
+    """Whether the hypothesis is one linear constraint whose fits converged, and whose likelihood is not flat."""
     comparison = result._calibration.comparison
     is_line = comparison.df == 1 and comparison.hypothesis.surface is None
-    return is_line and comparison.is_valid and comparison.estimate.dispersion > 0
+    if not (is_line and comparison.is_valid and comparison.estimate.dispersion > 0):
+        return False
+    return comparison.lr > 1e-9 or bool(comparison.big.is_determined(comparison.hypothesis.rows)[0])
 
 
 def profile(
@@ -71,7 +74,7 @@ def profile(
         result = result.test({name: null}, calibration="asymptotic")
     if not has_profile(result):
         raise InputError(
-            f"A profile needs one linear constraint and fits that converged: not {result.hypothesis:.200}."
+            f"{result.hypothesis:.200} has no profile, which needs one linear constraint that the data bear on."
         )
     comparison = result._calibration.comparison
     with reading(result._verify):
@@ -86,6 +89,7 @@ def profile(
         ax.axhline(cut, color=GREY, ls=":", lw=1, label=f"{100 * level:g}% interval: the curve above this")
     ending = "" if math.isfinite(curve.estimate) else f" (the estimate is {curve.estimate})"
     titled(ax, f"Test of {result.hypothesis}{ending}", name or "Tested quantity", "Log-likelihood less its maximum")
+    short_ticks(ax)
     legend_below(ax, 2)
     return ax
 

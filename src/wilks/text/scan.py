@@ -19,17 +19,17 @@ FLAWS = {
 }
 FILLED = "missing values filled"
 _REASONS = {
-    Flaw.ALL_MISSING: "every value is missing, or they are labels",
-    Flaw.INFINITE: "some values are infinite",
-    Flaw.CONSTANT: "they are constant in the fitted rows",
-    Flaw.ALIASED: "the model's terms already determine them",
-    Flaw.SINGULAR: "their scores have no positive variance",
+    Flaw.ALL_MISSING: "with no value, or with labels",
+    Flaw.INFINITE: "with infinite values",
+    Flaw.CONSTANT: "constant in the fitted rows",
+    Flaw.ALIASED: "aliased with the model's terms",
+    Flaw.SINGULAR: "with singular information",
 }
 
 
 def method_names(scanner: Scanner) -> list[str]:
     """By `Method`."""
-    textbook = "robust Rao" if scanner.test.is_robust else "F" if scanner.model.estimates_dispersion else "chi-square"
+    textbook = "robust Rao" if scanner.is_robust else "F" if scanner.model.estimates_dispersion else "chi-square"
     names = {Method.TEXTBOOK: textbook, Method.SADDLEPOINT: "saddlepoint", Method.MODEL_BASED: "model-based"}
     return [*names.values(), "LR"]
 
@@ -41,9 +41,14 @@ def _candidates(count: int) -> str:
 def notes(scanner: Scanner, found: Findings, names: Sequence[str], threshold: float | None) -> list[str]:
     """What was not tested, filled in or left open, and why."""
     sentences = []
+    if scanner.excess > 1 and not scanner.uses_sandwich:
+        sentences.append(
+            f"The rows vary about {scanner.excess:.2g} times as much as the model allows, so p comes from the robust "
+            "score test. The Rao and LR statistics are the textbook ones, and are too large."
+        )
     for flaw, reason in _REASONS.items():
         if len(lines := np.flatnonzero(found.flaw == flaw).tolist()):
-            sentences.append(f"No test for {listed(names[line] for line in lines)}: {reason}.")
+            sentences.append(f"Not tested ({reason}): {listed(names[line] for line in lines)}.")
     if count := np.count_nonzero((found.n_missing > 0) & (found.flaw == Flaw.NONE)):
         sentences.append(f"Missing values in {_candidates(int(count))} were filled with the column's mean.")
     if count := np.count_nonzero(found.method == Method.MODEL_BASED):
@@ -52,10 +57,10 @@ def notes(scanner: Scanner, found: Findings, names: Sequence[str], threshold: fl
             "so the model's own, which is larger, is given."
         )
     if scanner.bound is None:
-        advice = "" if threshold or scanner.test.is_robust else " Give a threshold to refit the promising candidates."
+        advice = "" if threshold or scanner.is_robust else " Give a threshold to refit the promising candidates."
         sentences.append(f"This loss is not self-concordant of order 2, so no LR bracket is guaranteed.{advice}")
-    if scanner.test.is_robust and threshold:
-        sentences.append("LR has no chi-square law in a robust fit, so nothing was refitted for the threshold.")
+    if scanner.is_robust and threshold:
+        sentences.append("LR relies on the model's variance, so nothing was refitted for the threshold.")
     return sentences
 
 
@@ -71,10 +76,13 @@ def summary(figures: dict[str, Any], best: Any) -> Document:
         for row in best.assign(log10_holm=best.log10_p + np.log10(max(figures["n_tested"], 1))).itertuples()
     ]
     table = Table(["Candidate", "one step", "Rao", "LR", "p", "p (Holm)", "method"], lines, left=(6,))
-    verdict = f"At the 5% level, {figures['n_holm']:,} pass Holm's correction, and {figures['n_bh']:,} keep the false "
-    verdict += "discovery rate."
+    verdict = (
+        f"Significant at 5%: {figures['n_holm']:,} by Holm's correction, {figures['n_bh']:,} by false discovery rate."
+    )
     if figures["threshold"]:
-        verdict += f" {figures['n_below']:,} have p below {figures['threshold']:g}; {figures['n_refitted']:,} refitted."
+        verdict += (
+            f" With p below {figures['threshold']:g}: {figures['n_below']:,}. Refitted: {figures['n_refitted']:,}."
+        )
     return [
         f"{figures['model']}: {figures['formula']}, on {figures['n']:,} rows.",
         f"Tested {figures['n_tested']:,} of {_candidates(figures['n_candidates'])}, each added alone. {verdict}",

@@ -13,6 +13,8 @@ from wilks.numerics.types import Array
 
 _TIGHT = 0.01  # As a share of the statistic, or of 1 if that is more.
 _SMALL = 0.1  # A row's reach up to which a polynomial stands in for its logarithms.
+_NEAR_END = 0.8  # Of the way from a mean to the end of its range.
+_MOST_HELD = 200  # Coefficients. Holding means within their range costs their cube for each column.
 _MARGIN = 1e-9  # For rounding, and for what the null fit lacks of convergence.
 
 
@@ -38,6 +40,7 @@ class Brackets:
         self.terms, self.bound = terms, bound
         self.scores, self.weights = terms.scores[0], terms.observed[0, 0]
         self.projection = expected if terms.observed is terms.expected else Projection(terms.x, self.weights)
+        self.can_hold = terms.conjugate is not None and terms.x.shape[1] <= _MOST_HELD
         self.third = None if terms.growth is None else self.weights * terms.growth
 
     def __call__(self, columns: Array, residuals: Residuals, score: Array) -> tuple[Array, Array]:
@@ -54,8 +57,8 @@ class Brackets:
         if len(loose):
             bounds = self._by_rows(residuals.values[loose] * step[loose, None])
             lower[loose], upper[loose] = np.fmax(lower[loose], bounds[0]), np.fmin(upper[loose], bounds[1])
-        if self.terms.conjugate and len(unbounded := np.flatnonzero(upper == np.inf)):
-            upper[unbounded] = self._by_carriers(columns[unbounded])
+        if self.can_hold and len(unbounded := np.flatnonzero(upper == np.inf)):
+            upper[unbounded] = self._within_range(columns[unbounded], residuals.values[unbounded], step[unbounded])
         return padded(lower, upper)
 
     def _by_rows(self, change: Array) -> tuple[Array, Array]:
@@ -89,25 +92,46 @@ class Brackets:
             parts = shares * large * _gain(-self.bound * np.abs(large))
         return second - third / 3 + _remainders(_SMALL, fourth)[1] + np.bincount(lines, parts, len(second))
 
-    def _by_carriers(self, columns: Array) -> Array:
-        """The dual bound that fits exactly the rows where a column lacks its usual value. The others make up for it.
+    def _within_range(self, columns: Array, values: Array, step: Array) -> Array:
+        """The dual bound where the Newton step takes some means out of their range, as for a rare variant.
 
-        For a rare variant with no case among its carriers, the Newton step's shares leave the range of the means.
+        First the means that are near an end are held there. Failing that, the carriers' are held at their responses.
         """
-        x, inverse = self.terms.x, self.projection.inverse
-        usual = np.median(columns[:, :: columns.shape[1] // 100 + 1], axis=1)
-        carries, pulls = columns != usual[:, None], np.full((len(columns), len(inverse)), np.nan)
-        for line in np.flatnonzero(3 * np.count_nonzero(carries, axis=1) < columns.shape[1]):
-            rows = np.flatnonzero(carries[line])
-            part = x.take(rows)
-            rest = (1 + 1e-14) * np.eye(len(inverse)) - inverse @ part.gram(self.weights[rows])
-            pulls[line] = np.linalg.solve(rest, inverse @ part.rmatvec(self.scores[rows]))
-        change = x.matvec(-pulls)
-        np.copyto(change, np.nan_to_num(self.scores / self.weights), where=carries)
-        # The bound holds only if the shares add up to the score, along the design and along the usual value.
-        gaps, constant = self.projection.moments(change), change @ self.weights - self.scores.sum()
-        unmet = np.vecdot(gaps @ inverse, gaps) + (usual != 0) * constant**2 / self.weights.sum()
-        return np.where(unmet < _MARGIN**2, self._dual(*self._split(change)), np.inf)
+        assert self.terms.room is not None
+        change, (low, high) = values * step[:, None], (end / self.weights for end in self.terms.room)
+        near = (change < _NEAR_END * low) | (change > _NEAR_END * high)
+        upper = self._holding(values, change, near, low, high)
+        if len(left := np.flatnonzero(upper == np.inf)):
+            usual = np.median(columns[left, :: columns.shape[1] // 100 + 1], axis=1, keepdims=True)
+            exact = np.nan_to_num(self.scores / self.weights)
+            upper[left] = self._holding(
+                values[left], values[left] * step[left, None], columns[left] != usual, exact, exact
+            )
+        return upper
+
+    def _holding(self, values: Array, change: Array, held: Array, low: Array, high: Array) -> Array:
+        """Move the held rows' changes to `low` if they fall or else to `high`. The other rows make up for it."""
+        x, root = self.terms.x, self.projection.root
+        norms = np.sqrt((values * values) @ self.weights)
+        pulls, targets = np.full((len(values), root.shape[1] + 1), np.nan), []
+        for line in np.flatnonzero(2 * np.count_nonzero(held, axis=1) < held.shape[1]):
+            rows = np.flatnonzero(held[line])
+            target = np.where(change[line, rows] < 0, low[rows], high[rows])
+            basis = np.column_stack([x.take(rows).toarray() @ root, values[line, rows] / norms[line]])
+            weighted = basis.T * self.weights[rows]
+            rest = (1 + 1e-13) * np.eye(len(weighted)) - weighted @ basis
+            pulls[line] = np.linalg.solve(rest, weighted @ (target - change[line, rows]))
+            targets.append((line, rows, target))
+        change -= x.matvec(pulls[:, :-1] @ root.T)
+        change -= values * (pulls[:, -1] / norms)[:, None]
+        for line, rows, target in targets:
+            change[line, rows] = target
+        # The bound holds only if the shares still add up to the score, along the design and along the column.
+        gaps, own = (
+            self.projection.moments(change) @ root,
+            np.vecdot(change * self.weights - self.scores, values) / norms,
+        )
+        return np.where(np.vecdot(gaps, gaps) + own * own < _MARGIN**2, self._dual(*self._split(change)), np.inf)
 
 
 def _remainders(reach: Array | float, fourth: Array) -> tuple[Array, Array]:

@@ -8,10 +8,12 @@ import numpy as np
 from scipy import special
 
 from wilks.errors import InputError
+from wilks.inference.axes import Axes
 from wilks.inference.estimate import Estimate
 from wilks.inference.scan.brackets import Brackets, by_reach, padded
 from wilks.inference.scan.scores import Residuals, Scores, ScoreTest
 from wilks.inference.scan.tails import Tails
+from wilks.inference.survey import survey
 from wilks.models.regression import RegressionModel
 from wilks.numerics.design import BLOCK_CELLS, slices
 from wilks.numerics.limits import MAX_SCAN_CELLS, check_limit
@@ -20,6 +22,7 @@ from wilks.numerics.types import Array
 from wilks.solver.optimum import minimise
 
 _TAIL = math.log(0.05)  # Larger p-values are the textbook's.
+_PROOF = 3.5  # A normal score beyond which the rows vary more than the model allows.
 _NEAR_THRESHOLD = 100  # With no bracket, a column is refitted if its p-value is within this factor.
 
 
@@ -74,12 +77,22 @@ class Scanner:
         self.terms = terms = self.model.row_terms(optimum.theta)
         self.test = ScoreTest(estimate, terms)
         self.df, self.df_denominator = len(terms.scores), estimate.df_denominator - 1
-        self.threshold = None if estimate.uses_sandwich else threshold
+        self.uses_sandwich, self.excess = estimate.uses_sandwich, self._variance_ratio(optimum.theta)
+        self.is_robust = self.uses_sandwich or self.excess > 1
+        self.threshold = None if self.is_robust else threshold
         self.bound = model.concordance.bound if model.concordance and model.concordance.order == 2 else None
-        is_curved = self.df == 1 and not model.is_quadratic
+        is_curved = terms.units is not None and not model.is_quadratic
         self.brackets = Brackets(terms, self.bound, self.test.projection) if is_curved and self.bound else None
-        self.tails = Tails(terms, self.test.projection, self.dispersion) if is_curved else None
+        self.tails = Tails(terms, self.test.projection, self.dispersion * self.excess) if is_curved else None
         self.block_columns = max(BLOCK_CELLS // (terms.x.shape[0] * self.df), 8)
+
+    def _variance_ratio(self, theta: Array) -> float:
+        """By how much the rows clearly vary more than a fixed dispersion allows, or 1."""
+        model, root = self.model, self.test.projection.root
+        if model.estimates_dispersion or not model.can_vary_more or model.size != len(root):
+            return 1.0
+        contrasts = survey(model, theta, Axes(root, root[:, :0]), 1.0).contrasts
+        return max([1.0, *(contrast.ratio for contrast in contrasts if contrast.score > _PROOF)])
 
     def __call__(self, candidates: Array) -> list[Findings]:
         """Scan (rows, columns) of any real type, with NaN for a missing value."""
@@ -98,14 +111,15 @@ class Scanner:
         residuals.values[flaw > 0] = residuals.total[flaw > 0] = np.nan
         scores = self.test(residuals)
         dispersion = self._dispersions(scores.plain)
-        rao = scores.plain / dispersion if scores.robust is None else scores.robust
-        flaw[np.isnan(rao) & (flaw == Flaw.NONE)] = Flaw.SINGULAR
+        robust = self.test.robust(residuals.values, scores) if self.is_robust else None
+        rao = robust if robust is not None and self.uses_sandwich else scores.plain / dispersion
         lower, upper = self._brackets(columns, residuals, scores)
-        log_p = self._log_tails(scores.plain) if scores.robust is None else self._textbook(scores.robust)
+        log_p = self._log_tails(scores.plain) if robust is None else self._textbook(robust)
+        flaw[np.isnan(log_p) & (flaw == Flaw.NONE)] = Flaw.SINGULAR
         marks = np.zeros(len(rao), np.int8), np.zeros(len(rao), bool)
         found = Findings(scores.step, rao, log_p, lower / dispersion, upper / dispersion, *marks, flaw, n_missing)
         if self.tails is not None:
-            self._mend_tails(found, given, residuals, scores)
+            self._mend_tails(found, given, residuals, scores, robust)
         self._refit(found, columns)
         return found
 
@@ -120,7 +134,7 @@ class Scanner:
         return np.maximum(self.dispersion * (self.df_denominator + 1) - plain, 0) / self.df_denominator
 
     def _log_tails(self, plain: Array) -> Array:
-        return self._textbook(plain / self._remaining(plain))
+        return self._textbook(plain / (self.excess * self._remaining(plain)))
 
     def _textbook(self, statistics: Array) -> Array:
         if self.df_denominator == math.inf:
@@ -142,7 +156,9 @@ class Scanner:
         spread = change.max(axis=1, initial=0) - change.min(axis=1, initial=0)  # The baseline's predictor stays at 0.
         return padded(*by_reach(scores.plain, self.bound * spread.max(axis=1)))
 
-    def _mend_tails(self, found: Findings, given: Array, residuals: Residuals, scores: Scores) -> None:
+    def _mend_tails(
+        self, found: Findings, given: Array, residuals: Residuals, scores: Scores, robust: Array | None
+    ) -> None:
         """Put in the saddlepoint p-values. A robust one that rests on few events cannot be below the model's."""
         assert self.tails is not None
         lines = np.flatnonzero(found.log_p < _TAIL)
@@ -151,17 +167,17 @@ class Scanner:
         figures = residuals.values[lines], scores.score[lines, 0], residuals.total[lines]
         shape = self.tails.shape(given[lines], *figures)
         logs, method = self.tails.log_pvalues(*figures, shape), Method.SADDLEPOINT
-        if scores.robust is not None:
+        if robust is not None:
             logs, method = np.where(np.isnan(logs), self._log_tails(scores.plain[lines]), logs), Method.MODEL_BASED
             # Dividing a skewed sum by its own spread multiplies its tail by about exp(skew z^3 / 3).
-            is_fragile = np.abs(shape.skew) * scores.robust[lines] ** 1.5 / 3 > 0.5
+            is_fragile = np.abs(shape.skew) * robust[lines] ** 1.5 / 3 > 0.5
             logs[~(is_fragile & (logs > found.log_p[lines]))] = np.nan
         mended = ~np.isnan(logs)
         found.log_p[lines[mended]], found.method[lines[mended]] = logs[mended], method
 
     def _refit(self, found: Findings, columns: Array) -> None:
         """Fit the larger model where the threshold needs it, or where only its tail can check Rao's."""
-        doubted = (found.log_p < math.log(0.01)) & (found.lr_max > 2 * found.lr_min) & (self.df > 1)
+        doubted = (found.log_p < math.log(0.01)) & (found.lr_max > 2 * found.lr_min) & (self.terms.units is None)
         for line in np.flatnonzero(doubted | self._undecided(found)):
             larger = minimise(self.model.widened(columns[line]))
             if larger.converged:

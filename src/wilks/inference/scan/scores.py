@@ -8,6 +8,7 @@ import numpy as np
 from wilks.inference.estimate import Estimate
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.design import Design, indicator
+from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
 
@@ -22,6 +23,11 @@ class Projection:
         self.x, self.weights = x, weights
         self.inverse = Subspace.whole(x.shape[1]).inverse(x.gram(weights))
         self._weighted = x.toarray() * weights[:, None] if x.shape[1] <= _NARROW else None
+
+    @cached_property
+    def root(self) -> Array:
+        """Its columns combine the design's into orthonormal ones."""
+        return symmetric_root(self.inverse)
 
     def moments(self, columns: Array) -> Array:
         """Each column's weighted products with the design's."""
@@ -60,7 +66,6 @@ class Scores(NamedTuple):
     score: Array  # (columns, m)
     step: Array  # (columns, m): one Newton step from zero.
     plain: Array  # The statistic that trusts the model's variance.
-    robust: Array | None
     shift: Array | None  # (columns, m, parameters): the regression of each score on the null fit's, if it is not zero.
 
 
@@ -68,7 +73,7 @@ class ScoreTest:
     """The conventions are those of `Comparison`, for the model with the column added."""
 
     def __init__(self, estimate: Estimate, terms: RowTerms) -> None:
-        self.terms, self.is_robust = terms, estimate.uses_sandwich
+        self.terms = terms
         self.information = terms.observed if estimate.observed else terms.expected
         self.coupling = terms.coupling if estimate.observed else None
         self.projection = Projection(terms.x, np.trace(terms.expected))
@@ -86,8 +91,7 @@ class ScoreTest:
             shift = cross @ self.bread
             variance = np.tensordot(residuals.squares, self.information, (1, 2)) - shift @ cross.mT
         step = _solve(variance, score)
-        robust = self._robust(residuals.values, score, shift) if self.is_robust else None
-        return Scores(score, step, np.vecdot(score, step), robust, shift)
+        return Scores(score, step, np.vecdot(score, step), shift)
 
     def _cross(self, values: Array) -> Array:
         """The information between the new coefficients and the null fit's parameters."""
@@ -110,9 +114,9 @@ class ScoreTest:
             change -= self.terms.x.matvec(follow).reshape(change.shape)
         return change
 
-    def _robust(self, values: Array, score: Array, shift: Array | None) -> Array:
+    def robust(self, values: Array, scores: Scores) -> Array:
         """The score against the uncentred variance of the rows' or clusters' efficient scores."""
-        lines = []
+        lines, score, shift = [], scores.score, scores.shift
         for axis in np.eye(len(self.information)):
             changes = self.changes(values, shift, np.broadcast_to(axis, score.shape))
             shares = np.einsum("kai,ai->ki", changes, self.terms.scores)

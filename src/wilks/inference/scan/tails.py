@@ -8,7 +8,6 @@ import numpy as np
 from wilks.inference.saddlepoint import ScoreLaw, corrected, mirrored, tail_at, two_sided
 from wilks.inference.scan.scores import Projection
 from wilks.models.row_terms import RowTerms
-from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.types import Array
 
 _TOLERATED = 0.02  # The relative error of the normal tail, or of the expansion, that is let stand.
@@ -49,7 +48,7 @@ class Tails:
 
     @cached_property
     def _conditional(self) -> ScoreLaw:
-        basis = self.projection.x.matvec(symmetric_root(self.projection.inverse).T)
+        basis = self.projection.x.matvec(self.projection.root.T)
         return self.law._replace(nuisance=basis * (self.gain * np.sqrt(self.dispersion)))
 
     def shape(self, columns: Array, values: Array, score: Array, variance: Array) -> Shape:
