@@ -69,6 +69,12 @@ def test_each_fault_is_mended_and_named(fault):
     assert sum(result.count == result.dominant == 2 and word in " ".join(result.notes) for result in results) >= 7
 
 
+@pytest.mark.parametrize("fault", FAULTS)
+def test_units_and_the_order_of_channels_do_not_matter(fault):
+    x = FAULTS[fault][0](np.random.default_rng(0)).astype(float)
+    assert {count_signals(data).count for data in (x * 1e-100, x * 1e100, x[:, ::-1])} == {2}
+
+
 def test_clean_noise_needs_no_note():
     assert count_signals(white(np.random.default_rng(0))).notes == ()
 

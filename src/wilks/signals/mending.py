@@ -140,7 +140,7 @@ def _count_in(covariance: Covariance, rows: int, problem: Problem, conditioner: 
     """Count in the covariance of so many conditioned rows."""
     signals = problem.channels.dimension - conditioner.view.dimension
     n = np.maximum(conditioner.snapshots(rows, signals) - centred, 2)
-    problem = problem._replace(covariance=covariance.normalised(), n=n)
+    problem = problem._replace(covariance=covariance, n=n)
     done = conditioner.is_coloured, conditioner.is_filtered, conditioner.is_weighted
     return Mended(problem.covariance, n, fit_noise(problem), *done, conditioner.share)
 
@@ -167,7 +167,7 @@ def mend(frames: Frames, rows: Array, moments: Moments, problem: Problem) -> Men
     """Count in each frame, of which `rows` is a sample less its mean. Only faulty frames are read again."""
     plain = as_it_is(problem)
     look = _look(rows, problem, plain.fit, moments.centred)
-    faulty = np.flatnonzero(~(look.is_white & look.is_light))
+    faulty = np.flatnonzero(~(look.is_white & look.is_light) & ~problem.channels.noiseless)
     if not len(faulty):
         return plain
     look = _Look(NoiseView(*(part[faulty] for part in look.view)), look.is_white[faulty], look.is_light[faulty])
@@ -183,12 +183,9 @@ def _replaced(plain: Mended, frames: Array, better: Mended) -> Mended:
     """A filter drops some rows, so that in a short frame there may be fewer eigenvalues; the others are zero."""
     missing = plain.fit.values.shape[1] - better.fit.values.shape[1]
     plain.fit.put(frames, better.fit._replace(values=np.pad(better.fit.values, ((0, 0), (0, missing)))))
-    array = better.covariance.array
-    if not plain.covariance.is_root:
-        array = better.covariance.matrix()
-    plain.covariance.array[frames] = np.pad(
-        array, ((0, 0), (0, plain.covariance.array.shape[1] - array.shape[1]), (0, 0))
-    )
     for name in ("n", "coloured", "filtered", "weighted", "share"):
         getattr(plain, name)[frames] = getattr(better, name)
-    return plain
+    array = plain.covariance.array.copy()
+    part = better.covariance.array if plain.covariance.is_root else better.covariance.matrix()
+    array[frames] = np.pad(part, ((0, 0), (0, array.shape[1] - part.shape[1]), (0, 0)))
+    return plain._replace(covariance=plain.covariance._replace(array=array))

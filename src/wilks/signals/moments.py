@@ -123,10 +123,6 @@ class Covariance(NamedTuple):
         columns = self.array * gains[:, None]
         return self._replace(array=columns if self.is_root else columns * gains[..., None])
 
-    def normalised(self) -> "Covariance":
-        """The same, with a trace of one."""
-        return self.scaled(np.sqrt(inverse(self.variances().sum(axis=1, keepdims=True))))
-
     def without(self, directions: Array) -> "Covariance":
         """The covariance after orthonormal columns are projected out."""
         if self.is_root:

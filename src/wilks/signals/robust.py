@@ -81,7 +81,7 @@ def count_robustly(
     channels = inspect(moments.covariance, values, moments.n, sure_rows)
     n = np.full(len(values), moments.n * (frames.independent_share if frames else 1.0))
     # Each of the two noise models may raise a false alarm.
-    problem = Problem(moments.covariance.normalised(), channels, n, moments.beta, alpha / 2)
+    problem = Problem(moments.covariance, channels, n, moments.beta, alpha / 2)
     mended = mend(frames, rows, moments, problem) if frames and rows is not None else as_it_is(problem)
     fit, n = mended.fit, mended.n
     if averaging.is_used:

@@ -99,7 +99,10 @@ def _starting_noise(problem: Problem) -> tuple[Array, Array]:
     That is what the other channels leave unexplained, or with few snapshots the channel's whole variance.
     """
     channels, dimension = problem.channels, problem.channels.dimension
-    log_noise = np.log(np.maximum(np.where(channels.live, problem.covariance.variances(), 1), 1e-300))
+    variances = problem.covariance.variances()
+    # A live channel may have varied only in the first rows, which a filter drops.
+    largest = np.maximum(variances.max(axis=1, keepdims=True), 1e-300)
+    log_noise = np.log(np.where(variances > 0, variances, largest)) * channels.live
     ratio = dimension / problem.n
     is_ample = ratio <= 0.5
     if is_ample.any():
