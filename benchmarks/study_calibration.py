@@ -49,7 +49,7 @@ def is_undecided(rejections):
     return min(abs(np.mean(rejections) - edge) for edge in BAND) < 2 * np.sqrt(0.05 * 0.95 / len(rejections))
 
 
-def study_design(seed, number, is_right, replicates, most=3):
+def study_design(seed, number, is_right, replicates, most=3, with_power=True):
     rng = np.random.default_rng([seed, number, is_right])
     design, rows, methods, trust = null_design(is_right, rng), [], Counter(), {test: Counter() for test in TESTS}
     while len(rows) < replicates or (
@@ -69,7 +69,7 @@ def study_design(seed, number, is_right, replicates, most=3):
         "replicates": len(rows),
         "size": (np.array(rows) <= 0.05 + 1e-9).mean(axis=0).tolist(),
         "size_at_1": (np.array(rows) <= 0.01 + 1e-9).mean(axis=0).tolist(),
-        "power_lost": power_lost(design, rng, max(replicates // 16, 60)) if is_right else None,
+        "power_lost": power_lost(design, rng, max(replicates // 16, 60)) if is_right and with_power else None,
         "methods": methods,
         "trust": trust,
     }

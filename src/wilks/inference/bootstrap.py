@@ -1,10 +1,12 @@
 """The parametric bootstrap: the batched solver, run on responses drawn from the null fit."""
 
+from functools import partial
+
 import numpy as np
 
 from wilks.inference.comparison import Comparison, score_statistic
-from wilks.models.base import Model
-from wilks.numerics.linalg import descent_step
+from wilks.models.base import Model, Units
+from wilks.numerics.linalg import descent_step, symmetric_root
 from wilks.numerics.types import Array
 from wilks.solver.mending import mended_batch
 from wilks.solver.newton import Solution, Status
@@ -22,17 +24,41 @@ def refit_cost(comparison: Comparison) -> float:
     return fits * steps * 1e-9 * (model.n_pieces * (5 + model.size**2 / 40) + 300 + model.size**3 / 5)
 
 
-def draw_rao(comparison: Comparison, rng: np.random.Generator, size: int) -> Array:
+def null_truth(comparison: Comparison) -> Array:
+    """The null parameters to draw from, with the estimate's bias removed (Firth) where it can run to infinity.
+
+    With few events for each coefficient the null fit is too sharp. Most of its draws would be separated, their
+    statistics near zero, and the one observed would look rare.
+    """
+    model, space = comparison.estimate.model, comparison.hypothesis.small
+    theta = space.place(next(model.starts())[None])[0] if comparison.null.flat is not None else comparison.null.theta
+    theta = np.where(np.arange(model.size) < model.coordinates.n_free, theta, comparison.null.theta)
+    for _ in range(30):
+        axes = symmetric_root(space.inverse(model.information(theta[None])[0]))
+        slope = model.reduce_units(theta, partial(_adjusted_score, comparison.estimate.dispersion), axes)
+        step = axes @ slope
+        theta = theta + step / max(float(np.linalg.norm(slope)) / 2, 1)
+        if not slope @ slope > 1e-3:
+            break
+    return theta
+
+
+def _adjusted_score(dispersion: float, units: Units) -> Array:
+    adjusted = units.residual + dispersion * units.bend * np.vecdot(units.z, units.z) / 2
+    return np.einsum("im,imk->k", adjusted * units.copies[:, None], units.z)
+
+
+def draw_rao(comparison: Comparison, truth: Array | None, rng: np.random.Generator, size: int) -> Array:
     """Rao's statistic, which needs the full fit only for an estimated dispersion."""
-    model, null = _null_refits(comparison, rng, size)
+    model, null = _null_refits(comparison, truth, rng, size)
     full = _refit(model, _start(comparison, null), None) if model.estimates_dispersion else null
     return _rao(comparison, model, null) / _dispersion(comparison, model, full)
 
 
-def draw_all(comparison: Comparison, rng: np.random.Generator, size: int) -> Array:
+def draw_all(comparison: Comparison, truth: Array | None, rng: np.random.Generator, size: int) -> Array:
     """(size, 3): the Rao, Wald and LR statistics."""
     hypothesis = comparison.hypothesis
-    model, null = _null_refits(comparison, rng, size)
+    model, null = _null_refits(comparison, truth, rng, size)
     full = _refit(model, _start(comparison, null), None, widely=comparison.loses_parameters)
     big = full if hypothesis.big is None else _refit(model, _start(comparison, null), hypothesis.big)
     information = _information(comparison, model, full)
@@ -42,10 +68,14 @@ def draw_all(comparison: Comparison, rng: np.random.Generator, size: int) -> Arr
     return (statistics / _dispersion(comparison, model, full)).T
 
 
-def _null_refits(comparison: Comparison, rng: np.random.Generator, size: int) -> tuple[Model, Solution]:
-    null = comparison.null
-    model = null.model.simulate(null.theta, comparison.estimate.dispersion, rng, size)
-    return model, _refit(model, np.tile(null.theta, (size, 1)), comparison.hypothesis.small)
+def _null_refits(
+    comparison: Comparison, truth: Array | None, rng: np.random.Generator, size: int
+) -> tuple[Model, Solution]:
+    source, theta = (
+        (comparison.null.model, comparison.null.theta) if truth is None else (comparison.estimate.model, truth)
+    )
+    model = source.simulate(theta, comparison.estimate.dispersion, rng, size)
+    return model, _refit(model, np.tile(theta, (size, 1)), comparison.hypothesis.small)
 
 
 def _start(comparison: Comparison, null: Solution) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from wilks.errors import InputError, check_choice
 from wilks.inference import flips
-from wilks.inference.bootstrap import draw_all, draw_rao, refit_cost
+from wilks.inference.bootstrap import draw_all, draw_rao, null_truth, refit_cost
 from wilks.inference.comparison import TESTS, Comparison
 from wilks.inference.diagnosis import NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
@@ -24,7 +24,7 @@ _SPREAD = 0.015  # Below this concentration, so many rows carry the robust Rao t
 _BUDGET_SECONDS = 0.05
 _FEWEST_RESAMPLES = 499
 _FAR, _BEYOND_RESAMPLING = math.log(1e-3), math.log(1e-6)
-_EXPOSED = 0.15  # A concentration above which the variance of the rows that carry a test cannot be seen.
+_EXPOSED, _BLIND = 0.12, 0.33  # Exposures above which the model's variance needs support, and is not used.
 _MOST_UNSEEN_VARIANCE = 30  # A result that survives this many times the variance seen needs no other support.
 
 
@@ -89,8 +89,16 @@ class Calibration:
                 "The bootstrap needs a law to draw from: whole counts and weights, rows in memory, or a simulator."
             )
         return draw_statistics(
-            partial(draw_all, self.comparison), self.settings.n_resamples, model.batch_size, self.settings.seed
+            partial(draw_all, self.comparison, self._truth),
+            self.settings.n_resamples,
+            model.batch_size,
+            self.settings.seed,
         )
+
+    @property
+    def _truth(self) -> Array | None:
+        """What the bootstrap draws from, if not the null fit."""
+        return null_truth(self.comparison) if self.diagnosis and self.diagnosis.is_overfitted else None
 
     @cached_property
     def reported(self) -> PValue:
@@ -108,11 +116,11 @@ class Calibration:
             return self._unchecked()
         if calibration == "asymptotic":
             return self._textbook()
-        if diagnosis.contradiction is not None:
-            robust, bound = self._robust(), self._inflated(diagnosis)
+        if diagnosis.contradiction is not None or diagnosis.exposure > _BLIND:
+            robust, bound = self._robust(), self._inflated()
             return bound if bound.log < min(robust.log, math.log(0.05)) else robust
         trusting = self._under_model(diagnosis)
-        return self._confirmed(diagnosis, trusting) if comparison.estimate.model.estimates_dispersion else trusting
+        return self._confirmed(trusting) if diagnosis.exposure > _EXPOSED else trusting
 
     # If the model's variance is right.
 
@@ -132,7 +140,11 @@ class Calibration:
             return PValue(log, comparison.named("LR") if comparison.is_nonstandard else "LR, unchecked")
         total = min(self.settings.n_resamples, _FEWEST_RESAMPLES)
         lr = draw_statistics(
-            lambda *args: draw_all(comparison, *args)[:, 2], total, model.batch_size, self.settings.seed, comparison.lr
+            lambda *args: draw_all(comparison, None, *args)[:, 2],
+            total,
+            model.batch_size,
+            self.settings.seed,
+            comparison.lr,
         )
         return self._bootstrapped("lr", lr)
 
@@ -153,7 +165,7 @@ class Calibration:
             return self._robust()
         total = min(self.settings.n_resamples, max(int(_BUDGET_SECONDS / refit_cost(comparison)), _FEWEST_RESAMPLES))
         rao = draw_statistics(
-            partial(draw_rao, comparison), total, model.batch_size, self.settings.seed, comparison.rao
+            partial(draw_rao, comparison, self._truth), total, model.batch_size, self.settings.seed, comparison.rao
         )
         return self._bootstrapped("rao", rao)
 
@@ -165,14 +177,12 @@ class Calibration:
 
     def _far_tail(self, diagnosis: Diagnosis) -> PValue:
         """The saddlepoint if there is one. Else LR, whose tail has the right exponent, unless Rao's is larger."""
-        comparison, estimate = self.comparison, self.comparison.estimate
+        comparison = self.comparison
         plain = max(PValue(comparison.log_pvalue("lr"), "LR"), self._textbook())
         if plain.log > _FAR or diagnosis.expansion is None or diagnosis.dispersion_guard or comparison.df > 1:
             return plain
-        null, (tested, nuisance) = comparison.null, diagnosis.null_axes
-        log = saddlepoint_log_pvalue(
-            null.smooth_model, null.theta, tested[:, 0], free=nuisance, dispersion=estimate.dispersion
-        )
+        null, direction = comparison.null, diagnosis.null_axes.tested[:, 0]
+        log = saddlepoint_log_pvalue(null.smooth_model, null.theta, direction)
         return PValue(log, "saddlepoint Rao") if math.isfinite(log) else plain
 
     def _bootstrapped(self, test: str, statistics: Array) -> PValue:
@@ -210,22 +220,22 @@ class Calibration:
             null.smooth_model, null.theta, self.diagnosis.null_axes, self.diagnosis.overall_dispersion
         ).pvalue(self.settings.n_resamples, self.settings.seed)
 
-    def _inflated(self, diagnosis: Diagnosis) -> PValue:
+    def _inflated(self) -> PValue:
         """A few rows have few patterns of signs, however large their effect. This bound has no such floor."""
-        comparison = self.comparison
+        comparison, diagnosis = self.comparison, self.diagnosis
+        assert diagnosis is not None
         ratio = max([1.0, *(contrast.ratio for contrast in diagnosis.survey.contrasts)])
         # Where the model fixes the variance every row shows its excess, so a mere hint leaves little unseen.
         is_hint = len(diagnosis.survey.contrasts) > 1 and not diagnosis.is_contradicted
         statistic = min(comparison.rao, comparison.lr) / (ratio * (1.25 if is_hint else _MOST_UNSEEN_VARIANCE))
         return PValue(log_tail(statistic, comparison.df, comparison.estimate.df_resid), "Rao, variance bound")
 
-    def _confirmed(self, diagnosis: Diagnosis, trusting: PValue) -> PValue:
-        """Where a few rows carry the test their variance cannot be seen, so a finding needs an echo in sign flips.
+    def _confirmed(self, trusting: PValue) -> PValue:
+        """A finding that rests on rows whose variance cannot be seen needs an echo in the sign flips.
 
-        With any variances, the size at 5% is then at most about 15%.
+        Whatever their variance, the size at 5% is then at most about 14%.
         """
-        is_exposed = diagnosis.carriers.concentration > _EXPOSED and self.comparison.estimate.model.can_vary_more
-        if not is_exposed or trusting.log > math.log(0.1) or self._inflated(diagnosis).log < math.log(0.05):
+        if trusting.log > math.log(0.1) or self._inflated().log < math.log(0.05):
             return trusting
         robust = self._robust()
         return robust if robust.log > max(math.log(0.14), trusting.log + math.log(2.8)) else trusting

@@ -115,6 +115,25 @@ class Diagnosis:
         return self.contradiction is not None and abs(self.contradiction.score) > _PROOF
 
     @property
+    def exposure(self) -> float:
+        """How far the test leans on a few rows whose variance is taken from the others. Balanced designs have none.
+
+        Rows that are fitted exactly count as none too: for them a shift and a larger variance are the same thing.
+        """
+        model = self.estimate.model
+        if not (model.estimates_dispersion and model.can_vary_more) or self.carriers.shrinkage > 0.97:
+            return 0.0
+        return self.carriers.concentration - self.comparison.df / model.n
+
+    @property
+    def is_overfitted(self) -> bool:
+        """Whether the null fit has so few events for each coefficient that its own draws would often be separated."""
+        model = self.estimate.model
+        if not model.can_recede or model.has_boundary or self.expansion is None:
+            return False
+        return self.expansion.crowding > 1 or self.comparison.null.flat is not None
+
+    @property
     def is_exact(self) -> bool:
         """Whether the three tests are one F test."""
         model = self.estimate.model
@@ -166,6 +185,8 @@ class Diagnosis:
         estimate, n = self.estimate, self.estimate.model.n
         if not estimate.uses_sandwich and self.is_contradicted:
             return Verdict("no", math.inf)
+        if self.comparison.null.flat is not None and self.null_axes.tested.shape[1] < self.comparison.df:
+            return Verdict("no")  # The null fit is separated, and leaves no row to tell some of the effects by.
         index = self.index(test) + (self._robust_index(test) if estimate.uses_sandwich else 0.0)
         has_value = not math.isnan(self.comparison.statistic(test))
         if math.isnan(index) or (index <= TOLERANCE and not has_value):

@@ -15,7 +15,7 @@ from wilks.numerics.types import Array
 _TIES = 1e-4  # Resampled statistics carry the solver's tolerance, and equal ones must still count.
 _FIRST_BATCH = 50
 _FEWEST_EXCEEDANCES = 3
-_RESOLVED_BY = 1e-3  # With this few resamples or more, a count below the fewest is not reported as it stands.
+_SMALL = 1e-3  # Above this, even one exceedance is reported as it stands.
 
 Draw = Callable[[np.random.Generator, int], Array]
 
@@ -65,16 +65,16 @@ def _batch_sizes(total: int, most: int, size: int) -> list[int]:
 
 
 def monte_carlo(statistics: Array, observed: float, method: str, tail: Callable[[Array], PValue]) -> PValue:
-    """(1 + exceedances) / (1 + draws). Where too few exceed to resolve it, `tail` is used if it is smaller."""
+    """(1 + exceedances) / (1 + draws). Where too few exceed to resolve it, `tail` is used unless they refute it."""
     if math.isnan(observed):
         return PValue(math.nan, method)
     count, draws = int(np.count_nonzero(exceeding(statistics, observed))), len(statistics)
     p = (1 + count) / (1 + draws)
     counted = PValue(math.log(p), method, math.sqrt(p * (1 - p) / draws))
-    if count >= _FEWEST_EXCEEDANCES or (count and p > _RESOLVED_BY):
+    if count >= _FEWEST_EXCEEDANCES or (count and p > _SMALL):
         return counted
     beyond = tail(statistics)
-    return beyond if beyond.log < counted.log else counted
+    return beyond if beyond.log < counted.log + (math.log(5) if p < _SMALL / 5 else 0) else counted
 
 
 def tail_scale(statistics: Array, df: int) -> float:
