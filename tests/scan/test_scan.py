@@ -176,6 +176,15 @@ def test_overdispersed_counts_get_robust_pvalues():
     assert "robust" in table.attrs["notes"][0]
 
 
+@pytest.mark.parametrize("options", [{}, {"robust": "HC0"}])
+def test_skewed_errors_give_no_false_discoveries(options):
+    rng = np.random.default_rng(0)
+    x, y, z = study("gaussian", n=800)[0], 50 * rng.lognormal(size=800), rng.binomial(1, 0.03, (800, 2000))
+    table = wilks.glm_xy(x, y, **options).scan(z)
+    assert (stats.chi2.sf(table.rao, 1) < 0.001).mean() > 0.003
+    assert table.p_holm.min() > 0.05 and (table.p < 0.01).mean() < 0.015
+
+
 def test_two_classes_scan_as_a_binomial_does():
     x, y, z = study("binomial")
     tables = [wilks.glm_xy(x, y, family=family).scan(z)[["one_step", "rao"]] for family in ("binomial", "multinomial")]

@@ -11,6 +11,7 @@ from wilks.errors import InputError
 from wilks.inference.axes import Axes
 from wilks.inference.estimate import Estimate
 from wilks.inference.scan.brackets import Brackets, by_reach, padded
+from wilks.inference.scan.empirical import with_empirical_law
 from wilks.inference.scan.scores import Residuals, Scores, ScoreTest
 from wilks.inference.scan.tails import Tails
 from wilks.inference.survey import survey
@@ -83,7 +84,8 @@ class Scanner:
         self.bound = model.concordance.bound if model.concordance and model.concordance.order == 2 else None
         is_curved = terms.units is not None and not model.is_quadratic
         self.brackets = Brackets(terms, self.bound, self.test.projection) if is_curved and self.bound else None
-        self.tails = Tails(terms, self.test.projection, self.dispersion * self.excess) if is_curved else None
+        units = terms.units and (terms.units if is_curved else with_empirical_law(terms.units, self.dispersion))
+        self.tails = units and Tails(units, terms.span, self.test.projection, self.dispersion * self.excess)
         self.block_columns = max(BLOCK_CELLS // (terms.x.shape[0] * self.df), 8)
 
     def _variance_ratio(self, theta: Array) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wilks.inference.saddlepoint import ScoreLaw, corrected, mirrored, tail_at, two_sided
 from wilks.inference.scan.scores import Projection
-from wilks.models.row_terms import RowTerms
+from wilks.models.base import Units
 from wilks.numerics.types import Array
 
 _TOLERATED = 0.02  # The relative error of the normal tail, or of the expansion, that is let stand.
@@ -33,10 +33,8 @@ class Shape(NamedTuple):
 class Tails:
     """For a model with one predictor. A quasi family borrows the cumulants of the law that it scales."""
 
-    def __init__(self, terms: RowTerms, projection: Projection, dispersion: float) -> None:
-        units = terms.units
-        assert units is not None
-        self.projection, self.dispersion, self.span = projection, dispersion, terms.span
+    def __init__(self, units: Units, span: float, projection: Projection, dispersion: float) -> None:
+        self.projection, self.dispersion, self.span = projection, dispersion, span
         self.gain, skew, kurtosis = units.z, units.skew[:, 0], units.kurtosis[:, 0]
         self.law = ScoreLaw(units.cumulants, skew, units.copies / dispersion, np.empty((0, len(skew))))
         self.third, self.fourth = self.law.copies * skew * self.gain**3, self.law.copies * kurtosis * self.gain**4
