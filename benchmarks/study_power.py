@@ -51,10 +51,10 @@ def scenario(seed):
     return (family, "drawn" if is_drawn else "fixed"), plan(size), tested, n
 
 
-def errors(n_designs, n_simulations):
+def errors(seeds, n_simulations):
     """Each formula less the simulation, in points, for each design and test."""
     lines = []
-    for seed in range(n_designs):
+    for seed in seeds:
         kind, plan, tested, n = scenario(seed)
         truth = plan.table(tested, n, method="simulate", n_simulations=n_simulations, rng=seed).to_frame().loc[n]
         for method in ("auto", "schur"):
@@ -64,7 +64,7 @@ def errors(n_designs, n_simulations):
 
 
 def main(n_designs=200, n_simulations=10_000):
-    gaps = errors(n_designs, n_simulations)
+    gaps = errors(range(n_designs), n_simulations)
     sizes = gaps.set_index(["family", "covariates", "method"])[TESTS].abs()
     print(f"{n_designs} designs; the simulations' mean standard error is {gaps.se.mean():.2f} points.")
     summary = sizes.groupby("method").agg(["mean", lambda values: values.quantile(0.95), "max"])

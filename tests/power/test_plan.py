@@ -159,6 +159,14 @@ def test_a_zero_effect_has_the_power_alpha_and_no_sample_size():
             plan.sample_size(hypothesis)
 
 
+def test_a_large_effect_on_a_rare_event_is_not_taken_for_a_tiny_one():
+    common, rare = (wilks.plan("~ x", ARMS, [level, 2], family="binomial") for level in (-12, -24))
+    for test in TESTS:
+        assert rare.sample_size("x", test=test) == pytest.approx(
+            common.sample_size("x", test=test) * np.e**12, rel=1e-3
+        )
+
+
 def test_tiny_effects_follow_the_lemma():
     for effect in (1e-3, 1e-4, 1e-6):
         plan = wilks.plan("~ x + z", ROWS, [-1, effect, 0.5], family="binomial")

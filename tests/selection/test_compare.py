@@ -121,6 +121,15 @@ def test_fits_to_other_data_are_refused(data):
         wilks.compare(poisson("y ~ a"))
 
 
+def test_one_response_may_be_written_in_several_ways(data):
+    fits = [
+        wilks.glm("flag ~ a", data, family="binomial", freq_weights=np.ones(240)),
+        wilks.glm("cbind(flag, 1 - flag) ~ a", data, family="binomial"),
+        wilks.glm("flag ~ a", data, family="multinomial", reference=1),
+    ]
+    np.testing.assert_allclose(wilks.compare(fits).bic_weight, 1 / 3)
+
+
 def test_families_are_compared_by_name(data):
     table = wilks.compare({name: wilks.glm("y ~ a", data, family=name) for name in ("poisson", "negative_binomial")})
     assert list(table.k) == [2, 3] and table.aic.idxmin() == "negative_binomial"

@@ -40,7 +40,7 @@ class Selection(Result):
     terms: tuple[str, ...]
     """The terms of the best model."""
     n_fitted: int
-    """How many sub-models were fitted. Bounds ruled the others out."""
+    """How many fits the search made. Bounds ruled the other sub-models out."""
     _whole: Fit
     _columns: dict[str, Any]
     _start: Array

@@ -100,7 +100,7 @@ def least_n(power_at: Callable[[Array], Array], target: float, fewest: int) -> i
 
 
 def unreachable(target: float, most: int) -> InputError:
-    return InputError(f"A power of {target:g} is unreachable: the effect is too small, even for {most:,} observations.")
+    return InputError(f"A power of {target:g} is unreachable: the test misses this effect even with {most:,} rows.")
 
 
 @dataclass(frozen=True)
@@ -133,12 +133,12 @@ class Effect:
             return Law(df, self.schur)
         model = population.exemplary
         n_fitted = model.size if model.estimates_dispersion else -math.inf
-        if model.is_quadratic or (self.schur < _LOCAL and not self._distance(self.hypothesis.big)):
+        if model.is_quadratic or self._is_local(population):
             return Law(df, self.schur, n_fitted=n_fitted)
         by_row, variance = getattr(self, f"_{test}")(population)
         shares = _copies(population) / model.n
         statistic, scale = float(shares @ by_row) * model.n, model.n * population.dispersion
-        if statistic < _LOCAL * scale:
+        if statistic < scale * (1e-6 * self.schur or _LOCAL):  # Rounding, where a type II test has no effect to find.
             return Law(df, self.schur, n_fitted=n_fitted)
         spread = variance / (4 * statistic * population.dispersion)
         if not 0 < spread < math.inf:
@@ -146,6 +146,15 @@ class Effect:
         distinct, places = np.unique(shares, return_inverse=True)
         scatter = np.bincount(places, shares * (by_row * model.n / statistic - 1) ** 2)
         return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter)
+
+    def _is_local(self, population: Population) -> bool:
+        """Whether the null is very near the truth, and not merely so for want of information."""
+        if self.schur > _LOCAL or self._distance(self.hypothesis.big):
+            return False
+        theta = population.theta
+        near = self.hypothesis.small.project(theta[None], self.truth.optimum.hessian[None])[0]
+        at_truth, at_null = (population.information_forms(point, theta - near) for point in (theta, near))
+        return not self.schur or np.allclose(at_truth, at_null, rtol=1e-2, atol=0)
 
     @cached_property
     def fits(self) -> tuple[Optimum, Optimum]:

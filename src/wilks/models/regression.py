@@ -159,15 +159,23 @@ class RegressionModel(Model):
         return tuple(getattr(self, name)(theta, block) for name, thetas in calls.items() for theta in thetas)
 
     def fingerprint(self) -> frozenset[Any]:
-        outcomes, *counts = self._sum(self._digests, merge=_joined_digests)
-        response = outcomes[0] if len(outcomes) == 1 else frozenset(outcomes)
-        return frozenset([(response, *map(tuple, counts)) if any(counts) else response])
+        outcomes, ones, *counts = self._sum(self._digests, merge=_joined_digests)
+        counted = tuple(() if part == ones else tuple(part) for part in counts)
+        responses = (
+            outcomes if len(outcomes) <= 2 else [frozenset(outcomes)]
+        )  # Either of two classes is a 0/1 response.
+        return frozenset((response, *counted) if any(counted) else response for response in responses)
 
     def _digests(self, block: Block) -> list[list[Digest]]:
-        """Of the response (class by class, since their codes follow the baseline), and of what counts its rows."""
+        """Of the response (class by class, since their codes follow the baseline), of ones, and of the rows' counts."""
         outcomes = [block.y] if self.pieces == 1 else (block.y == code for code in range(self.pieces))
         counts = times(block.trials, None if self.estimates_dispersion else block.weight), block.frequency
-        return [list(map(Digest.of, outcomes)), *([] if part is None else [Digest.of(part)] for part in counts)]
+        ones = Digest.of(np.ones(len(block.y)))
+        return [
+            list(map(Digest.of, outcomes)),
+            [ones],
+            *([ones if part is None else Digest.of(part)] for part in counts),
+        ]
 
     def with_rows(self, block: Block) -> Self:
         """The same model on other rows, which are in its working coordinates."""

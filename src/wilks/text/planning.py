@@ -11,7 +11,8 @@ from wilks.text.document import Table, number
 from wilks.text.fit import TEST_NAMES
 
 METHODS = {
-    "auto": "Power is from each test's own mean and variance. Where events are few, check it by simulation.",
+    "auto": "Power is from each test's own mean and variance. Where events are few, or n is small and the "
+    "covariates are left to chance, check it by simulation.",
     "schur": "Power is from Lemma A.2, which holds for small effects in large samples.",
     "simulate": "Power is the share of simulated studies that reject, with its standard error in brackets.",
 }

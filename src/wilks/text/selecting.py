@@ -48,7 +48,7 @@ def selection_section(figures: Mapping[str, Any]) -> list[str | Table]:
     hidden, best = len(rows) - _MOST_ROWS_PRINTED, figures["best"]
     return [
         f"{figures['search'].capitalize()} search by {_CRITERIA[criterion]} within {figures['formula']}",
-        f"Best: {joined(figures['terms'])}. Models fitted: {figures['n_fitted']:,}.",
+        f"Best: {joined(figures['terms'])}. Fits made: {figures['n_fitted']:,}.",
         Table(
             [
                 "terms" if figures["search"] == "exact" else "step",
