@@ -75,7 +75,7 @@ def test_gaussian_bootstrap_agrees_with_f():
 
 @pytest.mark.parametrize("calibration", ["bootstrap", "robust", "auto"])
 def test_resampling_depends_on_the_seed_and_not_on_threads(calibration):
-    fit = wilks.glm_xy(*logistic(40, 6, 3, intercept=-2), family="binomial")
+    fit = wilks.glm_xy(*logistic(40, 6, 5, intercept=-2), family="binomial")
     usual = fit.test("x5", calibration=calibration)
     with threadpool_limits(1):
         assert fit.test("x5", calibration=calibration).pvalue == usual.pvalue
@@ -230,3 +230,8 @@ def test_six_events_for_sixteen_coefficients_keep_the_level():
     x = np.column_stack([np.ones(90), rng.normal(size=(90, 15))])
     fits = (wilks.glm_xy(x, rng.random(90) < 6 / 90, family="binomial") for _ in range(200))
     assert np.mean([fit.test("x15", n_resamples=19).pvalue <= 0.05 + 1e-9 for fit in fits]) < 0.09
+
+
+def test_sign_flips_do_not_make_a_few_events_look_certain():
+    result = wilks.glm_xy(*logistic(40, 6, 3, intercept=-2), family="binomial").test("x5", calibration="robust")
+    assert result.pvalue > result.lr.pvalue / 2

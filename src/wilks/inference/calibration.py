@@ -188,7 +188,7 @@ class Calibration:
     def _bootstrapped(self, test: str, statistics: Array) -> PValue:
         comparison, name = self.comparison, "LR" if test == "lr" else test.capitalize()
 
-        def tail(_: Array) -> PValue:
+        def tail() -> PValue:
             if test == "rao" and self.diagnosis and (far := self._far_tail(self.diagnosis)).method != "LR":
                 return far
             statistic = min(comparison.statistic(test), comparison.lr) * min(tail_scale(statistics, comparison.df), 1)

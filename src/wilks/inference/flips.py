@@ -6,6 +6,7 @@ nuisance parameters again and takes that variance anew, which keeps the size whe
 
 import math
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ MOST_CELLS = 3e7  # Clusters times tested times other coefficients.
 _MOST_FLIPPED = 2000  # Rows with less than this share of the leverage are pooled into one normal draw.
 _FEWEST_FOR_SIGNS = 10  # Fewer clusters have too few patterns of signs, and take Webb's six weights.
 _WEBB = np.sqrt([0.5, 1.0, 1.5, 0.5, 1.0, 1.5]) * [1, 1, 1, -1, -1, -1]
+_log = attrgetter("log")
 
 
 class _Groups(NamedTuple):
@@ -53,22 +55,27 @@ class Flips:
         self.lines, self.squares, self.copies = map(np.concatenate, (groups.lines, groups.squares, groups.copies))
         self.n_groups = model.n_clusters or model.n
         self.is_few = 0 < model.n_clusters < _FEWEST_FOR_SIGNS
+        squared = self.df * float(groups.score @ groups.score)
+        self.plain = squared / groups.variance if groups.variance > 0 else 0.0
         # Skewed rows show a small variance just when their score is low, as when a group has no events.
-        variance = max(groups.variance - dispersion * groups.slant, groups.variance / 2)
-        self.observed = float(self.df * (groups.score @ groups.score) / variance) if variance > 0 else 0.0
+        self.observed = self.plain / max(1 - dispersion * groups.slant / groups.variance, 0.5) if self.plain else 0.0
         self.batch = max(300_000 // (len(self.lines) + self.lines.shape[1]), 8)
 
     def pvalue(self, n_resamples: int, seed: int) -> PValue:
-        method = "sign-flip Rao"
-
-        def tail(statistics: Array) -> PValue:
-            return PValue(log_tail(self.observed * tail_scale(statistics, self.df), self.df), f"{method}, tail")
-
-        found = monte_carlo(
-            draw_statistics(self._draw, n_resamples, self.batch, seed, self.observed), self.observed, method, tail
-        )
+        statistics = draw_statistics(self._draw, n_resamples, self.batch, seed, self.observed)
+        found = self._counted(statistics, self.observed)
+        if self.observed > self.plain:
+            # Flips of a few large residuals never get this far, so chi-square says how much the allowance may gain.
+            limit = PValue(log_tail(self.observed, self.df), "robust Rao")
+            found = min(max(found, limit, key=_log), self._counted(statistics, self.plain), key=_log)
         # The pattern that was seen, with its mirror image, counts for half its chance. That matters for few clusters.
         return found._replace(log=min(float(np.logaddexp(found.log, -self.n_groups * math.log(2))), 0.0))
+
+    def _counted(self, statistics: Array, observed: float) -> PValue:
+        def tail() -> PValue:
+            return PValue(log_tail(observed * tail_scale(statistics, self.df), self.df), "sign-flip Rao, tail")
+
+        return monte_carlo(statistics, observed, "sign-flip Rao", tail)
 
     def _draw(self, rng: np.random.Generator, size: int) -> Array:
         signs = self._signs(rng, size)

@@ -64,7 +64,7 @@ def _batch_sizes(total: int, most: int, size: int) -> list[int]:
     return sizes
 
 
-def monte_carlo(statistics: Array, observed: float, method: str, tail: Callable[[Array], PValue]) -> PValue:
+def monte_carlo(statistics: Array, observed: float, method: str, tail: Callable[[], PValue]) -> PValue:
     """(1 + exceedances) / (1 + draws). Where too few exceed to resolve it, `tail` is used unless they refute it."""
     if math.isnan(observed):
         return PValue(math.nan, method)
@@ -73,7 +73,7 @@ def monte_carlo(statistics: Array, observed: float, method: str, tail: Callable[
     counted = PValue(math.log(p), method, math.sqrt(p * (1 - p) / draws))
     if count >= _FEWEST_EXCEEDANCES or (count and p > _SMALL):
         return counted
-    beyond = tail(statistics)
+    beyond = tail()
     return beyond if beyond.log < counted.log + (math.log(5) if p < _SMALL / 5 else 0) else counted
 
 
