@@ -98,25 +98,23 @@ class MatchingTerms:
 def _loss_functions(program: _Program) -> tuple[Any, Any, Any]:
     jax = load_jax()
 
-    def rows(constants: Any, theta: Any) -> Any:
-        return program.function(constants, theta)[0]
+    def rows(constants: Any, theta: Any, basis: Any = None) -> Any:
+        return program.function(constants, theta if basis is None else basis @ theta)[0]
 
-    def derivatives(constants: Any, theta: Any, kept: Any, weights: Any) -> Any:
-        def gradient(point: Any) -> Any:
-            # Forward mode, so that a NaN in a row that was dropped stays in that row.
-            scores = jax.jacfwd(partial(rows, constants))(point)
-            return (weights @ jax.numpy.where(kept[:, None], scores, 0.0),) * 2
+    def derivatives(constants: Any, theta: Any, basis: Any, kept: Any, weights: Any) -> Any:
+        def total(point: Any) -> Any:
+            losses = rows(constants, point, basis)
+            return weights @ (losses if kept is None else jax.numpy.where(kept, losses, 0.0))
 
-        def quick_gradient(point: Any) -> Any:
-            return (jax.grad(lambda at: weights @ rows(constants, at))(point),) * 2
-
-        return jax.jacfwd(quick_gradient if kept is None else gradient, has_aux=True)(theta)[::-1]
+        # Only forward mode keeps the NaN of a row that was dropped within that row.
+        gradient = jax.grad(total) if kept is None else jax.jacfwd(total)
+        return jax.jacfwd(lambda point: (gradient(point),) * 2, has_aux=True)(theta)[::-1]
 
     return jax.jit(rows), jax.jit(derivatives), jax.jit(jax.jacfwd(rows, argnums=1))
 
 
 class TracedLoss:
-    """Each row's loss as a JAX function of the parameter vector. Only the rows `kept` count, with these `weights`."""
+    """Each row's loss as a JAX function of the coefficients, which are `basis @ theta` if there is a basis."""
 
     def __init__(self, function: Callable[[Any], Any], size: int, origin: Any, what: str) -> None:
         with load_jax().enable_x64():
@@ -130,12 +128,12 @@ class TracedLoss:
     def __call__(self, theta: Array) -> Array:
         return self._call(0, theta)
 
-    def derivatives(self, theta: Array, kept: Array | None, weights: Array) -> tuple[Array, Array]:
+    def derivatives(self, theta: Array, basis: Array | None, kept: Array | None, weights: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian of the weighted sum. With `kept`, there is a weight for each such row."""
         if kept is not None:
             weights, counted = np.zeros(len(kept)), weights
             weights[kept] = counted
-        return self._call(1, theta, kept, weights)
+        return self._call(1, theta, basis, kept, weights)
 
-    def scores(self, theta: Array) -> Array:
-        return self._call(2, theta)
+    def scores(self, theta: Array, basis: Array | None) -> Array:
+        return self._call(2, theta, basis)

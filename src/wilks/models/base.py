@@ -77,6 +77,7 @@ class Model(ABC):
     has_boundary = False  # Whether the maximum may lie on the edge of the domain; see `softened`.
     estimates_dispersion = False
     can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
+    is_redundant = False  # Whether some parameters can make up for others, along a ridge that may be curved.
     can_simulate = False
     has_units = False
     has_meat_along = False  # Set by a quadratic loss that is no likelihood, whose tests then have closed forms.

@@ -36,7 +36,6 @@ class CustomModel(ObservedModel):
     has_expected_information = True  # `information` is the observed one in full, and `derivatives` only steer.
     batch_size = 8
     unit = 1.0
-    is_redundant = False  # Whether some parameters can make up for others.
     trail: list[Array] | None = None  # If set, the frame follows the points visited, which are listed here.
     is_rugged = False  # Whether the loss has shown several valleys.
     horizon: Array | None = None  # Values beyond which parameters have all but reached infinity; NaN for others.
@@ -110,16 +109,14 @@ class CustomModel(ObservedModel):
         return without_directions(found, basis, dependent)
 
     def _traced(self, function: TracedLoss, theta: Array, with_scores: bool) -> Expansion | None:
-        coefficients, matrix = self.coordinates.to_coefficients(theta), self.coordinates.matrix
+        basis = self.coordinates.matrix
         weights = np.ones(self.sampling.n_rows) if self.sampling.frequency is None else self.sampling.frequency
-        gradient, hessian = function.derivatives(coefficients, self.kept, weights)
-        scores = self._counted(function.scores(coefficients)) if with_scores else np.empty((0, self.size))
+        gradient, hessian = function.derivatives(theta, basis, self.kept, weights)
+        scores = self._counted(function.scores(theta, basis)) if with_scores else np.empty((0, self.size))
         if not np.isfinite(hessian).all() or not np.isfinite(gradient).all():
             # A formula may have no derivative at a bound, as log(w) has none, while the loss does.
             differences = Differences(partial(self._rows, function), self.sampling.total, theta, self.limits)
             return differences.expand(first_frame(theta), exact=with_scores)
-        if matrix is not None:
-            gradient, hessian, scores = gradient @ matrix, matrix.T @ hessian @ matrix, scores @ matrix
         return Expansion(gradient, (hessian + hessian.T) / 2, scores, self.frame, np.zeros(self.size))
 
     def redundancy(self, scores: Array) -> tuple[Array, Array]:

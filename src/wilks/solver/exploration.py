@@ -61,10 +61,9 @@ class Descent:
         """Near a minimum Newton's steps shrink. On the way to infinity they do not, while the gains fall to nothing."""
         if len(self.trail) < 5:
             return None
-        before, last = self.trail[[-3, -1]]  # Two steps, since they zigzag along a curved ridge.
-        if not (np.abs(last - before) > 0.01 * np.abs(last)).any():
-            return None
         left = (self.model.loss(self.trail) - self.loss) / self.model.unit
+        # Several steps, since they zigzag along a curved ridge.
+        before, last = self.trail[[-max(int(np.count_nonzero(left < 1e-2)) // 4, 3), -1]]
         near, far = self.trail[np.argmax(left < 1e-2)], self.trail[max(int(np.argmax(left < 0.2)) - 1, 0)]
         way = last - near
         runs = (np.abs(way) > np.maximum(np.abs(near - far), np.abs(last) / 10)) & ((last - before) / way > 0.08)
@@ -134,10 +133,13 @@ def descend(model: CustomModel, start: Array, space: Subspace, rounds: int) -> D
         scout.unit = min(_unit(scout, theta), scout.unit if count else math.inf)
         end = newton(scout, theta[None], _RULE, space)
         theta = end.theta[0]
+        if not scout.trail:
+            break
         if end.status[0] != Status.UNFINISHED and (count > 1 or _unit(scout, theta) > scout.unit / 10):
             break
     trail = np.array(scout.trail or [start])
-    if not math.isfinite(scout.loss(end.theta)[0]):  # The last step was taken on trust, and left the domain.
+    # The start may have been outside the domain, or the last step, which is taken on trust, may have left it.
+    if not scout.trail or not math.isfinite(scout.loss(end.theta)[0]):
         end = end._replace(theta=trail[-1:], status=np.full(1, Status.BLOCKED))
     is_new = np.append(True, np.diff(trail, axis=0).any(axis=1))
     return Descent(scout.changed(trail=None), end, trail[is_new], space)

@@ -110,6 +110,16 @@ def newton_step(
     model: Model, theta: Array, gradient: Array, hessian: Array, space: Subspace | None
 ) -> tuple[Array, Array]:
     """The step and its squared decrement. A parameter on a bound stays there while the loss presses it outwards."""
+    if model.is_convex or model.is_likelihood:
+        return _bounded_step(model, theta, gradient, hessian, space)
+    unit = model.loss_unit(None)  # What counts as a saddle depends on the loss's unit.
+    step, decrement = _bounded_step(model, theta, gradient / unit, hessian / unit, space)
+    return step, decrement * unit
+
+
+def _bounded_step(
+    model: Model, theta: Array, gradient: Array, hessian: Array, space: Subspace | None
+) -> tuple[Array, Array]:
     if model.bounds is not None:
         low, high = theta <= model.bounds[0], theta >= model.bounds[1]
         if np.count_nonzero(low | high):

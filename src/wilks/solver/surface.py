@@ -112,7 +112,10 @@ class _Chart(Model):
             return Derivatives(gradient * np.nan, hessian)
         multipliers = np.linalg.lstsq(normals[:, ~free].T, gradient[0, ~free])[0]
         tangent = Subspace.where(normals, normals @ point, np.sqrt(diagonal(self.surface.covariance)) * ~free)
-        return Derivatives(tangent.pull(gradient), tangent.restrict(hessian - self.surface.bend(point, multipliers)))
+        # A ridge of unidentified parameters has been made flat, and the bend would turn it into a saddle.
+        ridge = 1e-6 * np.diag(diagonal(hessian[0]))
+        bend = -ridge if self.model.is_redundant else self.surface.bend(point, multipliers)
+        return Derivatives(tangent.pull(gradient), tangent.restrict(hessian - bend))
 
     def meat(self, theta: Array) -> Array:
         return self.model.meat(self.point(theta[None]))
@@ -164,12 +167,6 @@ def _follow_tangents(surface: Surface, full: Optimum, theta: Array) -> Optimum:
     return replace(found, status=Status.UNFINISHED)
 
 
-def _is_level(model: Model, before: Array, after: Array) -> bool:
-    """Whether steps gained nothing, as they do along a ridge of unidentified parameters."""
-    losses = model.loss(np.array([before, after]))
-    return bool((before != after).any() and abs(losses[0] - losses[1]) < 1e-10 * model.loss_unit(losses[1]))
-
-
 def _descend(surface: Surface, theta: Array) -> Optimum:
     """Newton's method, with a fresh chart every few steps."""
     model = surface.model
@@ -177,9 +174,7 @@ def _descend(surface: Surface, theta: Array) -> Optimum:
         chart = _Chart(surface, theta)
         solution = newton(chart, theta[None], Rule(exact_rule(model).tolerance, 1e-9, 0.5, most_steps=6))
         moved = chart.point(solution.theta)
-        before, theta = theta, moved if np.isfinite(moved).all() else theta
-        if solution.status[0] == Status.UNFINISHED and _is_level(model, before, theta):
-            solution.status[0] = Status.STALLED
+        theta = moved if np.isfinite(moved).all() else theta
         if solution.status[0] != Status.UNFINISHED:
             break
     gradient, hessian = model.derivatives(theta[None])
