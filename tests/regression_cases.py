@@ -51,7 +51,7 @@ def sample(family, link=None, n=120, seed=0):
     elif family == "gaussian":
         data["y"] = rng.normal(mean)
     elif family in ("gamma", "inverse_gaussian"):
-        data["y"] = rng.gamma(6, mean / 6)
+        data["y"] = rng.gamma(6, mean / 6) if family == "gamma" else rng.wald(mean, 30)
     else:
         data["y"] = rng.poisson(mean if family == "poisson" else rng.gamma(3, mean / 3))
     return data, options

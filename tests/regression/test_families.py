@@ -14,14 +14,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions
 
 LINKS = sm.families.links
 PEER_LINKS = {
-    "logit": LINKS.Logit, "probit": LINKS.Probit, "cloglog": LINKS.CLogLog, "cauchit": LINKS.Cauchy,
-    "log": LINKS.Log, "identity": LINKS.Identity, "inverse": LINKS.InversePower, "sqrt": LINKS.Sqrt,
+    "logit": LINKS.Logit,
+    "probit": LINKS.Probit,
+    "cloglog": LINKS.CLogLog,
+    "cauchit": LINKS.Cauchy,
+    "log": LINKS.Log,
+    "identity": LINKS.Identity,
+    "inverse": LINKS.InversePower,
+    "sqrt": LINKS.Sqrt,
     "1/mu^2": LINKS.InverseSquared,
 }
 PEER_FAMILIES = {
     **dict.fromkeys(["binomial", "quasibinomial"], sm.families.Binomial),
     **dict.fromkeys(["poisson", "quasipoisson"], sm.families.Poisson),
-    "gaussian": sm.families.Gaussian, "gamma": sm.families.Gamma, "inverse_gaussian": sm.families.InverseGaussian,
+    "gaussian": sm.families.Gaussian,
+    "gamma": sm.families.Gamma,
+    "inverse_gaussian": sm.families.InverseGaussian,
     "tweedie": lambda link, check_link: sm.families.Tweedie(link, 1.5, check_link=check_link),
     "negative_binomial": lambda link, check_link: sm.families.NegativeBinomial(link, 0.4, check_link=check_link),
 }

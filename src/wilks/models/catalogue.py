@@ -187,6 +187,9 @@ def _recoded(codes: Array, block: Block) -> Block:
 def _check_range(family: Family, response: str, totals: Tally) -> None:
     if not totals.n:
         raise InputError("There are no rows to fit.")
+    size = max(-totals.lowest, totals.highest)
+    if size and not 1e-100 < size < 1e100:
+        raise InputError(f"{response} reaches {size:g}, which is too extreme to compute with. Change its unit.")
     low, high = family.support
     if totals.lowest < low or (totals.lowest == low and not family.includes_edges) or totals.highest > high:
         culprit = totals.highest if totals.highest > high else totals.lowest

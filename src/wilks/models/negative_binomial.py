@@ -167,8 +167,9 @@ class NegativeBinomialGlm(Glm):
         return padded
 
     def information(self, theta: Array) -> Array:
-        # Alpha is orthogonal to the coefficients, so its own entry reaches no figure and need only be positive.
-        return self._padded(super().information(theta), 1.0)
+        # Alpha is orthogonal to the coefficients, so its own entry reaches no figure. It need only be large enough
+        # for a score that presses on the bound to cancel from Rao's statistic without swamping it.
+        return self._padded(super().information(theta), self.totals.weight * (1 + self.totals.highest) ** 2)
 
     def meat(self, theta: Array) -> Array:
         return self._padded(super().meat(theta), 1.0)  # As in R, the sandwich takes the size as known.

@@ -121,6 +121,9 @@ def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: floa
     gram = rows.reduce(partial(_gram, None, weights))
     if not np.isfinite(gram).all():
         raise InputError("A column's values are too large to square (beyond 1e150). Change its unit.")
+    tiny = diagonal(gram) < 1e-280
+    if tiny.any() and rows.reduce(_mixed_sums)[tiny].any():
+        raise InputError("A column's values are too small to square (below 1e-140). Change its unit.")
     norms, scale = np.sqrt(diagonal(gram)), unit_scale(diagonal(gram))
     for _ in range(_ROUNDS):
         aliased = np.sqrt(np.abs(diagonal(gram))) <= max(_ALIASED, 4 * precision) * (norms @ np.abs(matrix))
@@ -159,6 +162,11 @@ def rebased(matrix: Array, block: Block) -> Block:
     replaced = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
     extra = block.x.matvec(matrix[:, replaced].T).T if len(replaced) else np.empty((block.x.shape[0], 0))
     return block._replace(x=RebasedDesign(block.x, kept, replaced, DenseDesign(extra)))
+
+
+def _mixed_sums(block: Block) -> Array:
+    """For each column, a figure that is zero only if the column is."""
+    return np.abs(block.x.rmatvec(np.random.default_rng(0).random(block.x.shape[0])))
 
 
 def _gram(change: Callable[[Block], Block] | None, weights: Callable[[Block], Array | None], block: Block) -> Array:

@@ -142,7 +142,11 @@ def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
 def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Iterator[Array]:
     """Every plausible start in the subspace, the lowest loss first; then one found by walking there."""
     centre = full.centre
-    points = [point for point in (guess, centre, next(model.starts())) if point is not None]
+    points = [point for point in (guess, centre) if point is not None and np.isfinite(point).all()]
+    points.append(next(model.starts()))
+    rows, values = space.equations()
+    # Near separation the loss depends on the coefficients' ratios, so a point is also scaled as a whole.
+    points += [point * np.linalg.lstsq((rows @ point)[:, None], values)[0] for point in points[:-1] if values.any()]
     candidates = space.place(np.array([*points, np.zeros(model.size)]))
     losses = model.loss(candidates)
     for member in np.argsort(losses):

@@ -1,0 +1,123 @@
+"""Separation and its relatives, aliasing, and columns at the limits of floating point."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from regression_cases import FAMILIES, sample, statistics, term_table
+from scipy import optimize, special, stats
+
+import wilks
+
+
+def small_sample(seed, n_classes):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([np.ones(14), rng.integers(-2, 3, 14), np.arange(14) < 3])
+    y = (np.outer(x[:, 1], np.arange(n_classes)) + rng.gumbel(size=(14, n_classes))).argmax(axis=1)
+    y[-n_classes:] = np.arange(n_classes)
+    return x, y
+
+
+def unbounded(cone, level=None):
+    """Which coefficients can move within the directions that lower no row's likelihood, by linear programmes."""
+    equalities = {} if level is None else {"A_eq": level, "b_eq": np.zeros(len(level))}
+    return [
+        any(
+            optimize.linprog(sign * unit, -cone, 0 * cone[:, 0], bounds=(-1, 1), **equalities).fun < -1e-7
+            for sign in (1, -1)
+        )
+        for unit in np.eye(cone.shape[1])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("binomial", link) for link in ("logit", "probit", "cloglog")]
+    + [("poisson", "log"), ("negative_binomial", "log"), ("multinomial", "logit")],
+)
+def test_infinite_estimates_are_those_that_a_linear_programme_finds(family, link):
+    separated = 0
+    for seed in range(14):
+        x, y = small_sample(seed, 3 if family == "multinomial" else 2)
+        if family == "multinomial":
+            codes = np.eye(3)[:, 1:]
+            expected = unbounded(np.vstack([np.kron(codes[k] - codes, row) for k, row in zip(y, x, strict=True)]))
+        else:
+            expected = unbounded(x * (2 * y - 1)[:, None]) if family == "binomial" else unbounded(-x[y == 0], x[y > 0])
+        fit = wilks.glm_xy(x, y, family=family, link=link)
+        assert fit.converged
+        assert list(np.isinf(fit.coef)) == list(fit.se.isna()) == expected
+        assert any("Separation" in note for note in fit.notes) == any(expected)
+        separated += any(expected)
+    assert 0 < separated < 14
+
+
+def test_a_level_of_zeros_leaves_the_other_estimates_as_they_were():
+    data, _ = sample("poisson")
+    data.loc[data.g == "c", "y"] = 0
+    fit, rest = (wilks.glm("y ~ x + g", rows, family="poisson") for rows in (data, data[data.g != "c"]))
+    assert fit.coef["g[T.c]"] == -np.inf
+    assert_allclose(fit.to_frame()[:3], rest.to_frame(), rtol=1e-8)
+    assert_allclose(fit.confint()[:3], rest.confint(), rtol=1e-6)
+    assert statistics(fit, "g")[2] == pytest.approx(wilks.glm("y ~ x", data, family="poisson").deviance - rest.deviance)
+    assert (fit.predict()[data.g == "c"] == 0).all()
+
+
+@pytest.mark.parametrize("gap", [1e-1, 1e-6])
+def test_profile_interval_under_thin_separation(gap):
+    x = np.append(np.linspace(-2, 2, 30), [0.3 - gap, 0.3 + gap])
+    signs = np.sign(x - 0.3)
+    lower, upper = wilks.glm("y ~ x", {"x": x, "y": signs > 0}, family="binomial").confint().loc["x"]
+    least = optimize.minimize_scalar(lambda cut: -2 * special.log_expit(signs * lower * (x - cut)).sum(), (0.2, 0.4))
+    assert upper == np.inf
+    assert least.fun == pytest.approx(stats.chi2.isf(0.05, 1), rel=1e-5)
+
+
+def test_one_overlapping_pair_is_no_separation():
+    x = np.append(np.linspace(-2, 2, 30), [1e-6, -1e-6])
+    fit = wilks.glm("y ~ x", {"x": x, "y": np.append(x[:30] > 0, [False, True])}, family="binomial")
+    assert fit.converged
+    assert np.isfinite(fit.to_frame()).all(axis=None)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_empty_cell_costs_a_degree_of_freedom(family):
+    data, options = sample(family)
+    data = data[(data.g != "c") | (data.h != "v")]
+    fit, cells = wilks.glm("y ~ g * h", data, **options), wilks.glm("y ~ k", data.assign(k=data.g + data.h), **options)
+    predictors = 2 if family == "multinomial" else 1
+    assert list(term_table(fit).df) == [2 * predictors, predictors, predictors]
+    assert (fit.n_params, fit.coef.isna().sum()) == (5 * predictors, predictors)
+    assert_allclose([fit.deviance, fit.aic, fit.dispersion], [cells.deviance, cells.aic, cells.dispersion], rtol=1e-7)
+    assert np.isnan(fit.predict({"g": ["c"], "h": ["v"]}).to_numpy()).all()
+
+
+def nist(name):
+    return pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv")
+
+
+def test_longley_and_filip_reach_the_certified_values():
+    longley = wilks.glm("TOTEMP ~ .", nist("longley")).to_frame()
+    assert_allclose(longley[:2], [[-3482258.63459582, 890420.383607373], [15.0618722713733, 84.9149257747669]], 1e-9)
+    filip = wilks.glm("y ~ " + " + ".join(f"I(x^{power})" for power in range(1, 11)), nist("filip")).to_frame()
+    assert_allclose(filip.iloc[[0, 10]], [[-1467.48961423, 298.084530996], [-4.0296252508e-5, 8.9663283737e-6]], 1e-6)
+
+
+@pytest.mark.parametrize("mean", [1e4, 1e9])
+def test_rao_survives_large_counts_with_an_infinite_size(mean):
+    x = np.column_stack([np.ones(30), np.linspace(-1, 1, 30)])
+    y = np.rint(mean + 0.5 * mean**0.5 * (np.cos(np.arange(30)) + x[:, 1]))
+    counts, poisson = (wilks.glm_xy(x, y, family=name) for name in ("negative_binomial", "poisson"))
+    assert_allclose(statistics(counts, "x1"), statistics(poisson, "x1"), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "message"),
+    [(1e200, 1, "too large"), (1e-155, 1, "too small"), (1e-200, 1, "too small"), (1, 1e200, "too extreme")],
+)
+def test_what_cannot_be_squared_is_refused(x_unit, y_unit, message):
+    data, _ = sample("gaussian")
+    with pytest.raises(wilks.InputError, match=message):
+        wilks.glm("y ~ x", {"x": x_unit * data.x, "y": y_unit * data.y})
