@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from wilks.api.custom import mle as mle
     from wilks.api.fit import Fit as Fit
     from wilks.api.geometry import Geometry as Geometry
+    from wilks.api.hypothesis import HypothesisResult as HypothesisResult
+    from wilks.api.hypothesis import OneTest as OneTest
     from wilks.api.lags import ArOrder as ArOrder
     from wilks.api.lags import ar_order as ar_order
     from wilks.api.matching import score_matching as score_matching
@@ -42,6 +44,8 @@ _HOMES = {
     "SignalCount": "api.counting_result",
     "Eigenspectrum": "api.counting_spectrum",
     "Fit": "api.fit",
+    "HypothesisResult": "api.hypothesis",
+    "OneTest": "api.hypothesis",
     "Geometry": "api.geometry",
     "Region": "api.region",
     "compare": "api.comparing",

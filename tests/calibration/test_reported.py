@@ -75,7 +75,7 @@ def test_gaussian_bootstrap_agrees_with_f():
 
 @pytest.mark.parametrize("calibration", ["bootstrap", "robust", "auto"])
 def test_resampling_depends_on_the_seed_and_not_on_threads(calibration):
-    fit = wilks.glm_xy(*logistic(40, 6, 5, intercept=-2), family="binomial")
+    fit = wilks.glm_xy(*logistic(30, 6, 5, intercept=-2), family="binomial")
     usual = fit.test("x5", calibration=calibration)
     with threadpool_limits(1):
         assert fit.test("x5", calibration=calibration).pvalue == usual.pvalue

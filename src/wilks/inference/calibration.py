@@ -212,9 +212,10 @@ class Calibration:
             seen.concentration + seen.roughness * self.diagnosis.overall_dispersion / comparison.estimate.dispersion / 4
         )
         is_spread = noise * math.sqrt(df) + seen.shrinkage / 4 < _SPREAD
-        if is_spread or (model.n_clusters or model.n_pieces / 10) * df * model.size > flips.MOST_CELLS:
+        is_costly = (model.n_clusters or model.n_pieces / 10) * df * model.size > flips.MOST_CELLS
+        if is_costly or (is_spread and not math.isnan(comparison.robust_rao)):
             return self._robust_rao()
-        if not self.diagnosis.null_axes.tested.shape[1]:
+        if not self.diagnosis.null_axes.tested.shape[1]:  # The null fit already predicts every such row perfectly.
             return PValue(0.0, "sign-flip Rao")
         return flips.Flips(
             null.smooth_model, null.theta, self.diagnosis.null_axes, self.diagnosis.overall_dispersion
