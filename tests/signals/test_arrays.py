@@ -59,7 +59,8 @@ def test_counts_by_frequency_find_wideband_sources():
     assert np.mean(result.count[(result.frequencies > 300) & (result.frequencies < 1800)] == 2) > 0.9
     assert np.mean(result.count[result.frequencies > 2500] == 1) > 0.9
     assert count_signals(wideband(), nfft=256, sample_rate=8000, band=(2500, 4000)).overall == 1
-    assert count_signals(simulate_array(6, 10_000) + 1, nfft=64).overall == 0
+    noise = count_signals(simulate_array(6, 10_000) + 1, nfft=64)
+    assert (noise.overall, noise.notes) == (0, ())
 
 
 def test_bins_agree_with_scipy():

@@ -77,8 +77,8 @@ def lag_one_correlation(rows: Array) -> Array:
     return np.abs(_lagged(rows, 1)) * inverse(_lagged(rows, 0).real)
 
 
-def whitening_taps(noise: Array, dimension: Array, centred: bool) -> Array:
-    """Levinson's recursion, stopped for each frame after the last reflection that is clear."""
+def whitening_taps(noise: Array, dimension: Array, centred: bool, expected: float = 0.0) -> Array:
+    """Levinson's recursion, stopped for each frame after the last reflection that is clearly more than `expected`."""
     frames, stretches, length, _ = noise.shape
     most = min(_MOST_TAPS, length // 10)
     sums = np.stack([_lagged(noise, lag) for lag in range(most + 1)], axis=1)
@@ -95,7 +95,7 @@ def whitening_taps(noise: Array, dimension: Array, centred: bool) -> Array:
         taps[:, 1 : order + 1] += reflection[:, None] * taps[:, order - 1 :: -1].conj()
         error *= 1 - squared(reflection)
         # A reflection also costs a snapshot, which it must repay.
-        clear = squared(reflection) > np.maximum(_CLEAR**2 * inverse(samples), 0.5 / length)
+        clear = np.abs(reflection) > expected + np.sqrt(np.maximum(_CLEAR**2 * inverse(samples), 0.5 / length))
         chosen[clear] = taps[clear]
     return chosen[:, : np.flatnonzero(chosen.any(axis=0))[-1] + 1]
 

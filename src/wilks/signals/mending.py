@@ -68,12 +68,12 @@ class _Look(NamedTuple):
     is_light: Array  # Its tails are light, and no signal is a glitch. A source that comes in bursts is fine.
 
 
-def _look(rows: Array, problem: Problem, fit: NoiseFit, centred: bool) -> _Look:
+def _look(rows: Array, problem: Problem, fit: NoiseFit, centred: bool, overlap: float) -> _Look:
     length = rows.shape[1] * rows.shape[2]
     count = np.minimum(fit.order, length // _ROWS_FOR_A_SIGNAL)
     view = _view(problem.covariance, problem.channels, fit.log_noise, count)
     noise, scores = view.split(rows)
-    taps = whitening_taps(noise, view.dimension, centred)
+    taps = whitening_taps(noise, view.dimension, centred, overlap)
     power = squared(scores[..., problem.channels.nulls.shape[2] :])
     total = power.sum(axis=1)
     is_spread = total**2 >= min(_ROWS_FOR_A_SIGNAL, length / 8) * (power**2).sum(axis=1)
@@ -166,7 +166,7 @@ def _condition(frames: Frames, rows: Array, mean: Array, problem: Problem, look:
 def mend(frames: Frames, rows: Array, moments: Moments, problem: Problem) -> Mended:
     """Count in each frame, of which `rows` is a sample less its mean. Only faulty frames are read again."""
     plain = as_it_is(problem)
-    look = _look(rows, problem, plain.fit, moments.centred)
+    look = _look(rows, problem, plain.fit, moments.centred, frames.overlap)
     faulty = np.flatnonzero(~(look.is_white & look.is_light) & ~problem.channels.noiseless)
     if not len(faulty):
         return plain

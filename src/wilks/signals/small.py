@@ -12,10 +12,9 @@ _FEWEST_MATRICES = 128
 _LARGEST_SIDE = 12
 
 
-def _tridiagonal(matrices: Array) -> Array:
-    """Real tridiagonal matrices with the same eigenvalues, as lower triangles. The traces must be near one."""
-    count, side, _ = matrices.shape
-    work = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+def _tridiagonal(work: Array) -> Array:
+    """Real tridiagonal matrices, as lower triangles, from matrices of unit trace with their frames on the last axis."""
+    side, _, count = work.shape
     result = np.zeros((count, side, side))
     for step in range(side - 1):
         result[:, step, step] = work[step, step].real
@@ -29,8 +28,9 @@ def _tridiagonal(matrices: Array) -> Array:
         column *= (length > 1e-100) / np.sqrt(np.maximum(length * (length + first), 1e-200))
         image = (rest * column).sum(axis=1)
         image -= column * ((column.conj() * image).real.sum(axis=0) / 2)
-        rest -= column[:, None] * image.conj()
-        rest -= image[:, None] * column.conj()
+        update = column[:, None] * image.conj()
+        rest -= update
+        rest -= np.conjugate(update, out=update).swapaxes(0, 1)
     result[:, -1, -1] = work[-1, -1].real
     return result
 
@@ -39,5 +39,6 @@ def rising_eigenvalues(matrices: Array) -> Array:
     """The eigenvalues of a stack of covariances, smallest first."""
     if len(matrices) < _FEWEST_MATRICES or not 2 < matrices.shape[1] <= _LARGEST_SIDE:
         return np.linalg.eigvalsh(matrices)
-    scale = np.maximum(np.einsum("fii->f", matrices).real, 1e-300)[:, None]
-    return np.linalg.eigvalsh(_tridiagonal(matrices * (1 / scale[..., None]))) * scale
+    scale = np.maximum(np.einsum("fii->f", matrices).real, 1e-300)
+    work = np.multiply(matrices.transpose(1, 2, 0), (1 / scale).astype(matrices.dtype), order="C")
+    return np.linalg.eigvalsh(_tridiagonal(work)) * scale[:, None]

@@ -16,6 +16,7 @@ from wilks.numerics.types import Array
 Total = TypeVar("Total")
 
 BLOCK_ENTRIES = 1 << 17
+GROUP_ENTRIES = 1 << 19  # Of frames that are counted together.
 _FEWEST_BLOCK_ROWS = 256
 _SAMPLE_ENTRIES = 1 << 20
 _SAMPLE_ROWS = (512, 4096)
@@ -34,7 +35,11 @@ class Frames:
 
     shape: tuple[int, int, int]
     read: Callable[[slice], Array]
-    independent_share: float = 1.0  # Below one when white noise would give correlated snapshots.
+    overlap: float = 0.0  # The correlation between neighbouring snapshots that white noise would give.
+
+    @property
+    def independent_share(self) -> float:
+        return 1 / (1 + 2 * self.overlap**2)
 
     def reduce(self, function: Callable[[Array], Total], merge: Callable[[Total, Total], Total]) -> Total:
         """Apply `function` to each block of rows, and merge the results in row order."""
@@ -58,7 +63,7 @@ class Frames:
         """Some of the frames."""
         if len(frames) == self.shape[0]:
             return self
-        return Frames((len(frames), *self.shape[1:]), lambda rows: self.read(rows)[frames], self.independent_share)
+        return Frames((len(frames), *self.shape[1:]), lambda rows: self.read(rows)[frames], self.overlap)
 
     def whole(self) -> Array:
         """All the rows at once."""

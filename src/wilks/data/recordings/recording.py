@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wilks.data.recordings.frames import BLOCK_ENTRIES, DaskFrames, Frames, as_double
+from wilks.data.recordings.frames import GROUP_ENTRIES, DaskFrames, Frames, as_double
 from wilks.errors import InputError
 from wilks.numerics.design import slices
 from wilks.numerics.types import Array
@@ -59,7 +59,7 @@ class Recording:
         inner = math.prod(frames[1:])
         return [
             Frames(((part.stop - part.start) * inner, length, channels), partial(self.rows, leading=part))
-            for part in slices(frames[0], max(2 * BLOCK_ENTRIES // (inner * length * channels), 1))
+            for part in slices(frames[0], max(GROUP_ENTRIES // (inner * length * channels), 1))
         ]
 
     def bad_sample(self) -> InputError:

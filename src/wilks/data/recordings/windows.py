@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wilks.data.recordings.frames import BLOCK_ENTRIES, Frames
+from wilks.data.recordings.frames import BLOCK_ENTRIES, GROUP_ENTRIES, Frames
 from wilks.data.recordings.recording import Recording
 from wilks.errors import InputError
 from wilks.numerics.design import slices
 from wilks.numerics.types import Array
 
-_HANN_SHARE = 18 / 19  # Half-overlapping Hann segments have a correlation of 1/6.
+_HANN_OVERLAP = 1 / 6  # The correlation of half-overlapping Hann segments.
 _BIN_CHANNELS_AT_ONCE = 2048
 
 
@@ -43,7 +43,7 @@ def over_time(recording: Recording, frame: int, hop: int) -> Cut:
     starts = _starts(length, frame, hop)
     groups = [
         Frames((len(starts[part]), frame, channels), partial(_windows, recording, starts[part], hop))
-        for part in slices(len(starts), max(2 * BLOCK_ENTRIES // (max(frame, hop) * channels), 1))
+        for part in slices(len(starts), max(GROUP_ENTRIES // (max(frame, hop) * channels), 1))
     ]
     return Cut(starts.shape, groups, times=(starts + frame / 2) / (recording.sample_rate or 1))
 
@@ -98,7 +98,7 @@ def over_frequency(
         Frames(
             (len(bins[part]), segments, channels),
             partial(_spectra, recording.rows, mean, nfft, bins[part], start),
-            _HANN_SHARE,
+            _HANN_OVERLAP,
         )
         for start in starts.tolist()
         for part in slices(len(bins), max(_BIN_CHANNELS_AT_ONCE // channels, 1))
