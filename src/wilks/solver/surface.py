@@ -9,8 +9,9 @@ from wilks.models.base import Derivatives, Model
 from wilks.numerics.differences import jacobian
 from wilks.numerics.linalg import diagonal
 from wilks.numerics.types import Array
+from wilks.solver.mending import null_fits
 from wilks.solver.newton import Rule, Status, is_within_bounds, newton
-from wilks.solver.optimum import Optimum, exact_rule, minimise_near
+from wilks.solver.optimum import Optimum, exact_rule
 from wilks.solver.subspace import Subspace
 
 
@@ -141,7 +142,8 @@ def minimise_on(surface: Surface, full: Optimum) -> Optimum | None:
         return None
     losses = np.where([is_within_bounds(model, point) for point in landings], model.loss(landings), np.nan)
     best = np.argsort(losses)[:3]
-    found = [_descend(surface, landings[member]) for member in best if full.is_regular and np.isfinite(losses[member])]
+    is_smooth = full.is_regular or model.is_redundant
+    found = [_descend(surface, landings[member]) for member in best if is_smooth and np.isfinite(losses[member])]
     if not any(optimum.converged for optimum in found):
         found += [_follow_tangents(surface, full, landings[member]) for member in best]
     return min(found, key=lambda optimum: (not optimum.converged, optimum.loss))
@@ -155,7 +157,7 @@ def finite_centre(full: Optimum) -> Array:
 def _follow_tangents(surface: Surface, full: Optimum, theta: Array) -> Optimum:
     """Minimise on one tangent after another. This is slower, but reaches what a linear null can: edges and limits."""
     for _ in range(30):
-        found = next(minimise_near(surface.model, full, [surface.tangent(theta)]))
+        found = next(null_fits(surface.model, full, [surface.tangent(theta)], None))
         if not found.converged:
             return found
         normals = surface.normals(found.centre)
