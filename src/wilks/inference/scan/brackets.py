@@ -11,7 +11,7 @@ from wilks.inference.scan.scores import Projection, Residuals
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.types import Array
 
-_TIGHT = 0.01  # As a share of the statistic, or of 1 if that is more.
+_TIGHT = 0.02  # As a share of the statistic, or of 1 if that is more.
 _SMALL = 0.1  # A row's reach up to which a polynomial stands in for its logarithms.
 _NEAR_END = 0.8  # Of the way from a mean to the end of its range.
 _MOST_HELD = 200  # Coefficients. Holding means within their range costs their cube for each column.
@@ -50,8 +50,11 @@ class Brackets:
         decrement, reach = score * step, self.bound * np.abs(step) * np.sqrt(residuals.squares.max(axis=1))
         lower, upper = by_reach(decrement, reach)
         if self.third is not None:
-            centre = decrement - step**3 * ((residuals.squares * residuals.values) @ self.third) / 3
-            below, above = _remainders(reach, decrement * reach**2)
+            centre = decrement - step * step * step * ((residuals.squares * residuals.values) @ self.third) / 3
+            fourth = decrement * reach**2
+            coarse = np.flatnonzero(fourth > _TIGHT * np.maximum(decrement, 1))
+            fourth[coarse] = self.bound**2 * step[coarse] ** 4 * (residuals.squares[coarse] ** 2 @ self.weights)
+            below, above = _remainders(reach, fourth)
             lower, upper = np.fmax(lower, centre - below), np.fmin(upper, centre + above)
         loose = np.flatnonzero(upper - lower > _TIGHT * np.maximum(decrement, 1))
         if len(loose):

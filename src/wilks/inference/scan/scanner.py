@@ -98,13 +98,14 @@ class Scanner:
 
     def __call__(self, candidates: Array) -> list[Findings]:
         """Scan (rows, columns) of any real type, with NaN for a missing value."""
+        if not candidates.flags.f_contiguous:
+            candidates = np.ascontiguousarray(candidates)  # Far quicker to transpose than a slice of a wide matrix.
         with np.errstate(all="ignore"):
             parts = slices(candidates.shape[1], self.block_columns)
             return [self._block(candidates[:, part]) for part in parts]
 
     def _block(self, candidates: Array) -> Findings:
-        # A compact copy is far quicker to transpose than a few columns of a wide matrix are.
-        given = np.asfortranarray(candidates if candidates.flags.f_contiguous else candidates.copy()).T
+        given = np.asfortranarray(candidates).T
         rounding = 1e-13 if given.dtype == np.float32 else 1e-24
         columns, flaw, n_missing = _filled(given, self.terms.copies)
         residuals = self.test.projection.residuals(columns)

@@ -10,7 +10,8 @@ from wilks.inference.scan.scores import Projection
 from wilks.models.base import Units
 from wilks.numerics.types import Array
 
-_TOLERATED = 0.02  # The relative error of the normal tail, or of the expansion, that is let stand.
+_TOLERATED = 0.05  # The relative error of the normal tail that is let stand.
+_EXPANSION_ERROR = 0.02
 _CONDITIONED = np.log(1e-3)  # Below this, the p-value is conditional on the null fit's scores.
 _MOST_CONDITIONED = 64  # Coefficients. Conditioning costs their square for each row.
 
@@ -71,7 +72,7 @@ class Tails:
             return logs
         values = values * (np.sign(score) / np.sqrt(variance / self.dispersion))[:, None]
         tilt = shape.size * (np.abs(values) * self.rates).max(axis=1)
-        is_mild = (tilt < 0.7) & (shape.size**2 * tilt**3 / 120 < _TOLERATED)
+        is_mild = (tilt < 0.7) & (shape.size**2 * tilt**3 / 120 < _EXPANSION_ERROR)
         logs[wanted & is_mild] = _expanded(Shape._make(part[wanted & is_mild] for part in shape))
         lines = np.flatnonzero(wanted & ~is_mild)
         if len(lines):
