@@ -28,7 +28,8 @@ class Constants(NamedTuple):
 def constants_at(estimate: Estimate) -> Constants:
     """The constants over the coefficients, with any shape or dispersion held at its estimate."""
     model, optimum, dispersion = estimate.model, estimate.optimum, estimate.dispersion
-    d, order = model.coordinates.n_free, math.nan if model.concordance is None else model.concordance.order
+    d = model.coordinates.n_free
+    order = 2 if model.is_quadratic else math.nan if model.concordance is None else model.concordance.order
     bound = _bound(estimate, _euclidean_metric(estimate))
     if not optimum.is_regular or not dispersion > 0:
         return Constants(bound, order) if optimum.flat is None else Constants(bound, order, 0.0, math.nan, math.inf)

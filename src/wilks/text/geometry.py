@@ -28,6 +28,8 @@ def geometry_notes(estimate: Estimate) -> tuple[str, ...]:
             "This loss is outside the theory: it is not known to be generalised self-concordant, "
             "so it has no R, nu or critical sample size."
         )
+    if not model.has_units:
+        notes.append("The Hessian's error needs each row's own Hessian, which this model does not give.")
     if optimum.flat is not None:
         notes.append("The Hessian is singular at this fit, as some estimate is infinite or not identified.")
     elif not optimum.is_regular:
