@@ -61,14 +61,25 @@ def study_design(seed, number, is_right, replicates, most=3, with_power=True):
             methods[result.method] += 1
             for test in TESTS * (len(rows) <= JUDGED):
                 trust[test][getattr(result, test).trust] += 1
+    textbook = [row[1:] for row in rows]
+    while len(textbook) < most * replicates and any(map(is_undecided, np.transpose(textbook) <= 0.05)):
+        results = (replicate(design, rng) for _ in range(replicates // 2))
+        textbook += [[getattr(result, test).pvalue for test in TESTS] for result in results]
+
+    def sizes(level):
+        return [
+            float(np.mean(np.array(column) <= level + 1e-9))
+            for column in (np.array(rows)[:, 0], *np.transpose(textbook))
+        ]
+
     return {
         "number": number,
         "kind": design.kind,
         "family": design.options["family"],
         "shape": [*design.x.shape, design.tested],
         "replicates": len(rows),
-        "size": (np.array(rows) <= 0.05 + 1e-9).mean(axis=0).tolist(),
-        "size_at_1": (np.array(rows) <= 0.01 + 1e-9).mean(axis=0).tolist(),
+        "size": sizes(0.05),
+        "size_at_1": sizes(0.01),
         "power_lost": power_lost(design, rng, max(replicates // 16, 60)) if is_right and with_power else None,
         "methods": methods,
         "trust": trust,

@@ -18,7 +18,7 @@ TOLERANCE = 0.015  # A test holds if its size at 5% is within this of 5%.
 NEGLIGIBLE = 0.004
 FEW_ROWS = 0.1  # A concentration above this: about ten rows or fewer carry the test.
 _LARGE = 5000
-_LEAN, _HINT, _PROOF = 0.7, 1.25, 2.58  # Normal scores.
+_LEAN, _HINT, _CLEAR, _PROOF = 0.7, 1.25, 2.2, 2.58  # Normal scores.
 
 
 class Verdict(NamedTuple):
@@ -69,7 +69,7 @@ class Diagnosis:
         sample = model.thinned(int(np.clip(model.n / 16, 5000, 30_000))) if not model.n_clusters else model
         if sample is not model and axes.tested.shape[1]:
             seen = survey(sample, optimum.theta, axes, dispersion, sample.n / model.n)
-            is_plain = all(abs(ratio - 1) < 0.6 * self._harmless_excess for _, ratio in seen.contrasts)
+            is_plain = all(abs(ratio - 1) < 0.5 * self._harmless_excess for _, ratio in seen.contrasts)
             if is_plain and abs(seen.coverage - 1) < 0.1 and self._coarse_index(seen, "wald") < NEGLIGIBLE:
                 return seen
         return survey(model, optimum.theta, axes, dispersion)
@@ -91,11 +91,12 @@ class Diagnosis:
         if not self.estimate.model.can_vary_more:
             return None
         contrasts, found = self.survey.contrasts, []
+        # Where many rows carry the test, a robust one costs little power, and less of a hint will do.
+        hint = _HINT + 0.25 if len(contrasts) > 1 else _HINT - 0.4 * (self.survey.concentration < 0.07)
         for score, ratio in contrasts:
-            is_hinted = score > _HINT + 0.25 * (len(contrasts) > 1) or (len(contrasts) == 1 and score < -_HINT)
-            if abs(ratio - 1) > self._harmless_excess * (
-                0.8 if abs(score) > _PROOF else 1.5 if is_hinted else math.inf
-            ):
+            is_hinted = (abs(score) if len(contrasts) == 1 else score) > hint
+            least = 0.6 if abs(score) > _CLEAR else 1.3 if is_hinted else math.inf
+            if abs(ratio - 1) > least * self._harmless_excess:
                 found.append(Contrast(score, ratio))
         return max(found, key=lambda contrast: abs(contrast.score), default=None)
 
@@ -112,7 +113,9 @@ class Diagnosis:
 
     @property
     def is_contradicted(self) -> bool:
-        return self.contradiction is not None and abs(self.contradiction.score) > _PROOF
+        if self.contradiction is None:
+            return False
+        return abs(self.contradiction.score) > _PROOF and abs(self.contradiction.ratio - 1) > self._harmless_excess
 
     @property
     def exposure(self) -> float:
@@ -179,7 +182,7 @@ class Diagnosis:
         if test == "rao":
             return sensitivity(df) * (noise + seen.shrinkage / 2)
         bias = seen.shrinkage * (self.estimate.robust not in ("HC1", "HC2") or bool(self.estimate.model.n_clusters))
-        return sensitivity(df) * (noise * (2.5 if test == "wald" else 1.5) + bias)
+        return sensitivity(df) * (noise * (2.5 if test == "wald" else 2.2) + bias)
 
     def verdict(self, test: str) -> Verdict:
         estimate, n = self.estimate, self.estimate.model.n

@@ -66,7 +66,7 @@ class Flips:
         found = self._counted(statistics, self.observed)
         if self.observed > self.plain:
             # Flips of a few large residuals never get this far, so chi-square says how much the allowance may gain.
-            limit = PValue(log_tail(self.observed, self.df), "robust Rao")
+            limit = found._replace(log=log_tail(self.observed, self.df) - math.log(2))
             found = min(max(found, limit, key=_log), self._counted(statistics, self.plain), key=_log)
         # The pattern that was seen, with its mirror image, counts for half its chance. That matters for few clusters.
         return found._replace(log=min(float(np.logaddexp(found.log, -self.n_groups * math.log(2))), 0.0))
