@@ -68,6 +68,18 @@ def test_a_null_outside_the_domain_is_rejected():
     assert fit.confint(names="x0").loc["x0", "lower"] == pytest.approx(0, abs=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("family", "link", "y"), [("poisson", "identity", COUNTS), ("binomial", "log", np.arange(12) % 5 < 2)]
+)
+def test_a_null_on_the_edge_is_possible_only_if_the_data_are_there_too(family, link, y):
+    fit = wilks.glm_xy(X, y, family=family, link=link)
+    edge = wilks.glm_xy(X[2:, 1:], y[2:], family=family, link=link)
+    result = fit.test("x0", calibration="asymptotic")
+    assert result.lr.statistic == pytest.approx(edge.deviance - fit.deviance, abs=1e-6)
+    off_the_edge = wilks.glm_xy(X, np.append(1 - y[0], y[1:]), family=family, link=link)
+    assert off_the_edge.test("x0", calibration="asymptotic").lr.statistic == np.inf
+
+
 def test_walking_to_a_null_keeps_the_negative_binomial_size_valid():
     x = np.array([[1, 0, 1], [1, 1, 3], [1, 1, 0], [1, 2, 1], [1, 3, 0], [1, 2, 4], [1, 0, 0], [1, 3, 2.0]])
     y = np.array([0, 0, 2, 3, 5, 1, 1, 4])

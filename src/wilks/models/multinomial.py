@@ -48,7 +48,7 @@ class Multinomial(RegressionModel):
     def _predictors(self, theta: Array, block: Block) -> Array:
         eta = np.zeros((*theta.shape[:-1], self.pieces, block.x.shape[0]))
         flat = theta.reshape(-1, block.x.shape[1])
-        eta[..., 1:, :] = block.x.matvec(flat).reshape(*theta.shape[:-1], self.pieces - 1, -1)
+        eta[..., 1:, :] = block.x.matvec(flat).reshape(*theta.shape[:-1], self.pieces - 1, eta.shape[-1])
         return eta
 
     def _remaining(self, block: Block) -> Array:

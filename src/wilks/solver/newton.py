@@ -30,6 +30,7 @@ class Rule(NamedTuple):
     pause: float = 1e-8  # Below this, a decrement that falls by less than `progress` has stalled.
     progress: float = 0.05
     most_steps: int = 200
+    most_trials: int = 45  # Of one step's length.
 
 
 class Solution(NamedTuple):
@@ -79,7 +80,7 @@ def newton(
             going, any_slow = _judge(rule, theta, curvature, decrement, previous, unit)
         move = _Move(theta, loss, False)
         if count < rule.most_steps and np.count_nonzero(going):
-            move = _advance(model, theta, step, decrement, loss, going, trusting=was_full and not any_slow)
+            move = _advance(model, rule, theta, step, decrement, loss, going, trusting=was_full and not any_slow)
             going = going if move.stuck is None else going & ~move.stuck
         if np.count_nonzero(going) < len(going) or count == rule.most_steps:
             status = _statuses(decrement, rule.tolerance * unit, going, move.stuck)
@@ -134,21 +135,23 @@ def _bounded_step(
 
 
 def _advance(
-    model: Model, theta: Array, step: Array, decrement: Array, loss: Array | None, going: Array, *, trusting: bool
+    model: Model, rule: Rule, theta: Array, step: Array, decrement: Array, loss: Any, going: Array, *, trusting: bool
 ) -> _Move:
     """Take each step, or as much of it as is safe. Once full steps converge quickly, they are taken on trust."""
     if model.is_quadratic or (trusting and model.is_defined_everywhere and is_within_bounds(model, theta + step)):
         return _Move(theta + step, None, True)
     reach = model.reach(theta, step)
     if reach is None:
-        return _line_search(model, theta, step, decrement, model.loss(theta) if loss is None else loss, going)
+        return _line_search(model, rule, theta, step, decrement, model.loss(theta) if loss is None else loss, going)
     # The self-concordant step: it is sure to lower the loss, so the loss is not evaluated.
     if not np.count_nonzero(reach > 1):
         return _Move(theta + step, None, True)
     return _Move(theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None], None, False)
 
 
-def _line_search(model: Model, theta: Array, step: Array, decrement: Array, loss: Array, going: Array) -> _Move:
+def _line_search(
+    model: Model, rule: Rule, theta: Array, step: Array, decrement: Array, loss: Array, going: Array
+) -> _Move:
     """Shorten each step until the loss falls enough. A change too small to show in the loss need only be finite."""
     length = np.ones(len(theta))
     if model.bounds is not None:
@@ -156,7 +159,7 @@ def _line_search(model: Model, theta: Array, step: Array, decrement: Array, loss
         length = np.where(step == 0, 1.0, room * (1 + 1e-12)).min(axis=1).clip(0, 1)
     slack = np.where(decrement < 1e-6 * model.loss_unit(loss), 1e-6 * model.loss_unit(loss), 1e-14 * np.abs(loss))
     theta, loss, searching = theta.copy(), loss.copy(), going.copy()
-    for attempt in range(45):
+    for attempt in range(rule.most_trials):
         trial = _clipped(model, theta[searching] + length[searching, None] * step[searching])
         losses = model.members(searching).loss(trial)
         better = np.isfinite(losses) & (losses <= (loss + slack - 1e-4 * length * decrement)[searching])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -70,7 +69,9 @@ class Optimum:
 def exact_rule(model: Model) -> Rule:
     """Stop when the Hessian, and with it each standard error, is within about 1e-9 (on large data, 5e-8)."""
     tolerance = min(model.n * (2e-15 if model.hessian_cost > 1 else 1e-18), 1e-10)
-    return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER) if model.has_boundary else Rule(tolerance)
+    if model.has_boundary:  # Steps that must be cut ever shorter are creeping along the edge: the barrier is quicker.
+        return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER, most_trials=6)
+    return Rule(tolerance)
 
 
 def minimise(model: Model, space: Subspace | None = None, starts: Iterable[Array] | None = None) -> Optimum:
@@ -96,7 +97,7 @@ def minimise_near(
     guesses = guesses or [None] * len(spaces)
     if not full.is_regular:
         for space, guess in zip(spaces, guesses, strict=True):
-            yield minimise(model, space, _fallback_starts(model, full, space, guess))
+            yield _minimise_alone(model, full, space, guess)
         return
     solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
     for part in slices(len(spaces), max(min(model.batch_size, (1 << 22) // model.size**2), 1)) if spaces else ():
@@ -110,7 +111,7 @@ def minimise_near(
             if solution.status[member] == Status.CONVERGED and is_within_bounds(model, solution.theta[member]):
                 yield _optimum(model, solution, member)
             else:
-                yield minimise(model, space, _fallback_starts(model, full, space, solution.theta[member]))
+                yield _minimise_alone(model, full, space, solution.theta[member])
 
 
 def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10) -> Solution:
@@ -139,6 +140,25 @@ def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
     return theta, None
 
 
+def _minimise_alone(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Optimum:
+    """One null fit, by every means. A subspace that only touches the domain is reached from just inside."""
+    found = minimise(model, space, _fallback_starts(model, full, space, guess))
+    if found.status != Status.INFEASIBLE or not model.has_boundary:
+        return found
+    inner, nearby = _inner_point(model, full.centre)[None], []
+    for share in (1e-7, 1e-9):
+        moved = space._replace(anchor=space.anchor + share * (inner - space.place(inner)))
+        nearby.append(minimise(model, moved, _fallback_starts(model, full, moved, None)))
+        if not nearby[-1].converged:
+            return found
+    # The loss settles only if every row that is held on the edge has its response there.
+    return nearby[1] if nearby[1].loss - nearby[0].loss < 1e-2 * model.loss_unit(nearby[0].loss) else found
+
+
+def _inner_point(model: Model, otherwise: Array) -> Array:
+    return next((point for point in model.starts() if np.isfinite(model.loss(point[None])[0])), otherwise)
+
+
 def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Iterator[Array]:
     """Every plausible start in the subspace, the lowest loss first; then one found by walking there."""
     centre = full.centre
@@ -152,8 +172,7 @@ def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array 
     for member in np.argsort(losses):
         if np.isfinite(losses[member]) and is_within_bounds(model, candidates[member]):
             yield candidates[member]
-    inside = (point for point in chain(model.starts(), [centre]) if np.isfinite(model.loss(point[None])[0]))
-    walked = walk_into(model, next(inside, centre), space)
+    walked = walk_into(model, _inner_point(model, centre), space)
     if walked is not None and is_within_bounds(model, walked):
         yield walked
 
