@@ -9,6 +9,8 @@ from harness import Job
 from scipy import optimize, special, stats
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.discrete.conditional_models import ConditionalLogit
+from statsmodels.regression.linear_model import OLS
+from statsmodels.tools import add_constant
 
 import wilks
 
@@ -44,22 +46,18 @@ def choice_job(n_rows, sizes, rng):
     )
 
 
-def edge_tests_by_hand(z):
-    """No library tests these edges. This is the delta method for Wald's tests alone, in plain NumPy."""
-    pulls = (z - z.mean(axis=0)) @ (precision := np.linalg.inv(np.cov(z.T, ddof=0)))
-    first, second = np.triu_indices(z.shape[1], 1)
-    influence = pulls[:, first] * pulls[:, second] - precision[first, second]
-    return precision[first, second] ** 2 / influence.var(axis=0) * len(z)
+def edge_tests_by_regression(z):
+    """No library fits this model. The usual way is a robust regression of each variable on the rest: Wald alone."""
+    others = (add_constant(np.delete(z, column, axis=1)) for column in range(z.shape[1]))
+    return [OLS(y, x).fit(cov_type="HC0").pvalues for y, x in zip(z.T, others, strict=True)]
 
 
 def graph_job(n_rows, rng):
     z = rng.standard_normal((n_rows, 50)).cumsum(axis=1)
     return Job(
         f"Gaussian graph, three tests of 1,225 edges, {n_rows:,} rows",
-        lambda: wilks.score_matching("gaussian", z).anova().wald.to_numpy(),
-        {"NumPy, Wald alone": partial(edge_tests_by_hand, z)},
-        0.05,
-        np.allclose,
+        lambda: wilks.score_matching("gaussian", z).anova(),
+        {"statsmodels, Wald alone": partial(edge_tests_by_regression, z)},
     )
 
 

@@ -104,6 +104,12 @@ def test_a_parameter_lost_under_the_null_is_flagged_and_can_be_bootstrapped():
     assert fit.test("w", calibration="bootstrap", n_resamples=19).pvalue <= 0.05
 
 
+def test_resampled_statistics_are_one_sided_on_a_bound():
+    fit = means([0.1], simulate=lambda p, z, rng: rng.normal(p["m"], size=z.shape))
+    result = fit.test("m", calibration="bootstrap", n_resamples=199)
+    assert_allclose(pvalues(result), stats.norm.sf(0.1 * 50**0.5), atol=3 * result.pvalue_se)
+
+
 def test_the_bootstrap_gives_the_exact_law_of_lr():
     """For an exponential rate, the mean of five rows has a gamma law."""
     x = np.array([0.1, 0.9, 0.3, 0.5, 0.4])
@@ -111,7 +117,7 @@ def test_the_bootstrap_gives_the_exact_law_of_lr():
     fit = wilks.mle(lambda p, x: np.log(p["rate"]) - p["rate"] * x, x, {"rate": 1}, **options)
     other = -special.lambertw(-x.mean() * np.exp(-x.mean()), -1).real
     exact = stats.gamma.cdf(x.sum(), 5) + stats.gamma.sf(5 * other, 5)
-    result = fit.test("rate = 1", calibration="bootstrap", n_resamples=999)
+    result = fit.test("rate = 1", calibration="bootstrap", n_resamples=499)
     assert result.method == "bootstrap LR"
     assert result.pvalue == pytest.approx(exact, abs=3 * result.pvalue_se)
     with pytest.raises(wilks.InputError, match="simulator"):

@@ -117,6 +117,13 @@ def test_the_larger_of_two_distant_clusters_is_found():
     assert "several local optima" in fit.notes[0]
 
 
+def test_the_search_goes_past_a_point_of_inflection():
+    x = stats.skewnorm.rvs(3, size=200, random_state=0)
+    start = {"skew": 0, "at": x.mean(), "scale": x.std()}  # The gradient is zero here.
+    fit = wilks.mle(lambda p, x: stats.skewnorm.logpdf(x, *p.values()), x, start, restarts=2)
+    assert_allclose(fit.coef, stats.skewnorm.fit(x, 3), atol=1e-3)
+
+
 def test_a_redescending_loss_from_a_start_on_its_plateau():
     def tukey(p, y):
         return 1 - (1 - ((y - X @ p["b"]) / 4.685) ** 2).clip(0) ** 3

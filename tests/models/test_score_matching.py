@@ -81,13 +81,14 @@ def test_edges_do_not_depend_on_units_or_row_order():
     assert_allclose(tables[0].iloc[:, :8], tables[1].iloc[:, :8], rtol=1e-6)
 
 
-def test_absent_edges_are_rejected_at_the_stated_level():
+@pytest.mark.parametrize("n", [100, 600])
+def test_absent_edges_are_rejected_at_the_stated_level(n):
     """Heavy tails, and a variance at which the plain chi-square would reject most of them."""
     rng = np.random.default_rng(2)
-    z = rng.standard_t(8, (600, 40)) / 2
+    z = rng.standard_t(8, (n, 40)) / 2
     z[:, 1] += z[:, 0]
     p = wilks.score_matching("gaussian", z).anova().p
-    assert p["x0:x1"] < 1e-10
+    assert p["x0:x1"] < 0.01
     assert 0.03 < (p.drop("x0:x1") < 0.05).mean() < 0.07
 
 

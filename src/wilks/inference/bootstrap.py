@@ -1,5 +1,6 @@
 """The parametric bootstrap: the batched solver, run on responses drawn from the null fit."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from wilks.numerics.linalg import descent_step, symmetric_root
 from wilks.numerics.types import Array
 from wilks.solver.mending import mended_batch
 from wilks.solver.newton import Solution, Status
-from wilks.solver.optimum import minimise_batch
+from wilks.solver.optimum import Optimum, minimise_batch
 from wilks.solver.subspace import Subspace
 
 _BARRIER = 1e-11
@@ -100,6 +101,10 @@ def _information(comparison: Comparison, model: Model, solution: Solution) -> Ar
 
 
 def _rao(comparison: Comparison, model: Model, null: Solution) -> Array:
+    if comparison.boundary is not None:  # Each statistic is one-sided, as the observed one is.
+        ends = enumerate(zip(null.theta, null.gradient, null.hessian, strict=True))
+        fits = (Optimum(model.members(np.array([member])), *end, Status.STALLED) for member, end in ends)
+        return np.array([replace(comparison, null=fit).plain_rao for fit in fits])
     return score_statistic(null.gradient, _information(comparison, model, null), comparison.hypothesis)
 
 

@@ -14,15 +14,15 @@ from wilks.inference.comparison import TESTS, Comparison
 from wilks.inference.diagnosis import NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
-from wilks.inference.resampling import PValue, draw_statistics, monte_carlo, tail_scale
+from wilks.inference.resampling import Draw, PValue, draw_statistics, monte_carlo, tail_scale
 from wilks.inference.saddlepoint import saddlepoint_log_pvalue
 from wilks.numerics.limits import MAX_RESAMPLES, check_limit
 from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array
 
 _SPREAD = 0.015  # Below this concentration, so many rows carry the robust Rao test that chi-square holds.
-_BUDGET_SECONDS = 0.05
-_FEWEST_RESAMPLES = 499
+_BUDGET_SECONDS, _PATIENCE_SECONDS = 0.05, 5.0
+_USUAL_RESAMPLES, _FEWEST_RESAMPLES = 499, 99
 _FAR, _BEYOND_RESAMPLING = math.log(1e-3), math.log(1e-6)
 _EXPOSED, _BLIND = 0.12, 0.33  # Exposures above which the model's variance needs support, and is not used.
 _MOST_UNSEEN_VARIANCE = 30  # A result that survives this many times the variance seen needs no other support.
@@ -63,6 +63,8 @@ class Calibration:
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
+        if self.comparison.loses_parameters:
+            return dict.fromkeys(TESTS, Verdict("no", math.inf))
         return {test: self.diagnosis.verdict(test) if self.diagnosis else Verdict() for test in TESTS}
 
     @property
@@ -88,12 +90,11 @@ class Calibration:
             raise InputError(
                 "The bootstrap needs a law to draw from: whole counts and weights, rows in memory, or a simulator."
             )
-        return draw_statistics(
-            partial(draw_all, self.comparison, self._truth),
-            self.settings.n_resamples,
-            model.batch_size,
-            self.settings.seed,
-        )
+        return self._draw(partial(draw_all, self.comparison, self._truth), MAX_RESAMPLES)
+
+    def _draw(self, draw: Draw, most: int, observed: float | None = None) -> Array:
+        _, n_resamples, seed = self.settings
+        return draw_statistics(draw, min(n_resamples, most), self.comparison.estimate.model.batch_size, seed, observed)
 
     @property
     def _truth(self) -> Array | None:
@@ -138,14 +139,7 @@ class Calibration:
         log = comparison.log_pvalue("lr")
         if self.settings.calibration == "asymptotic" or not model.can_simulate or not log > _BEYOND_RESAMPLING:
             return PValue(log, comparison.named("LR") if comparison.is_nonstandard else "LR, unchecked")
-        total = min(self.settings.n_resamples, _FEWEST_RESAMPLES)
-        lr = draw_statistics(
-            lambda *args: draw_all(comparison, None, *args)[:, 2],
-            total,
-            model.batch_size,
-            self.settings.seed,
-            comparison.lr,
-        )
+        lr = self._draw(lambda rng, size: draw_all(comparison, None, rng, size)[:, 2], _USUAL_RESAMPLES, comparison.lr)
         return self._bootstrapped("lr", lr)
 
     def _under_model(self, diagnosis: Diagnosis) -> PValue:
@@ -163,10 +157,9 @@ class Calibration:
             return tail
         if not model.can_simulate:
             return self._robust()
-        total = min(self.settings.n_resamples, max(int(_BUDGET_SECONDS / refit_cost(comparison)), _FEWEST_RESAMPLES))
-        rao = draw_statistics(
-            partial(draw_rao, comparison, self._truth), total, model.batch_size, self.settings.seed, comparison.rao
-        )
+        cost = refit_cost(comparison)
+        affordable = max(_BUDGET_SECONDS / cost, min(_PATIENCE_SECONDS / cost, _USUAL_RESAMPLES), _FEWEST_RESAMPLES)
+        rao = self._draw(partial(draw_rao, comparison, self._truth), int(affordable), comparison.rao)
         return self._bootstrapped("rao", rao)
 
     def _unless_far(self, diagnosis: Diagnosis, near: PValue) -> PValue:
@@ -202,7 +195,9 @@ class Calibration:
 
     def _robust_rao(self) -> PValue:
         comparison = self.comparison
-        return PValue(comparison.log_tail(comparison.robust_rao, robust=True), comparison.named("robust Rao"))
+        model = comparison.estimate.model
+        statistic = comparison.robust_rao * (1 - model.row_parameters / model.n)
+        return PValue(comparison.log_tail(statistic, robust=True), comparison.named("robust Rao"))
 
     def _robust(self) -> PValue:
         assert self.diagnosis is not None

@@ -36,7 +36,8 @@ def sandwich_meat(model: Model, theta: Array, bread: Array, kind: str | None) ->
 
 def small_sample_factor(model: Model, kind: str | None) -> float:
     """What HC0 or HC1 multiplies the sum of squared scores by."""
-    groups, n, df_resid = model.n_clusters, model.n, np.float64(model.n - model.coordinates.n_free)
+    groups, n = model.n_clusters, model.n
+    df_resid = np.float64(n - (model.row_parameters or model.coordinates.n_free))
     if not groups:
         return n / df_resid if kind == "HC1" else 1.0
     return 1.0 if kind is None else groups / np.float64(groups - 1) * ((n - 1) / df_resid if kind == "HC1" else 1.0)

@@ -86,6 +86,7 @@ class Model(ABC):
     hessian_cost = 1.0  # In gradients. It is left at 1 where a pass over the data is too quick to matter.
     batch_size = 32  # How many members are best solved at once.
     n_clusters = 0
+    row_parameters = 0  # If set, how many parameters bear on a score's entry, for corrections of degrees of freedom.
 
     @abstractmethod
     def starts(self) -> Iterator[Array]:

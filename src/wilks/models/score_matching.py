@@ -103,6 +103,7 @@ class GaussianGraph(ScoreMatching):
         centred -= sampling.total(centred.T) / self.n
         scatter = DenseDesign(centred).gram(sampling.frequency)
         _check_rank(scatter, names)
+        self.row_parameters = len(names)  # An edge is a slope in one variable's regression on the others.
         self.variances = diagonal(scatter) / self.n
         spread = np.sqrt(self.variances)
         self.coordinates = Coordinates(1 / (spread[first] * spread[second]))

@@ -1,7 +1,7 @@
 """The Newton method on a loss of unknown shape: from the user's start, and from others if that seems wise."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -107,10 +107,23 @@ class Descent:
     @cached_property
     def is_firm(self) -> bool:
         """Whether this is a minimum that is curved in every direction."""
-        hessian = self.space.holding(self.is_pinned).restrict(self.end.hessian)[0]
-        if self.end.status[0] > Status.STALLED or self.escape is not None:
-            return False
-        return bool(np.linalg.eigvalsh(rescaled(hessian, unit_scale(diagonal(hessian)))).min(initial=1) > 1e-11)
+        return self.end.status[0] <= Status.STALLED and self.escape is None and self._weakest[0] > 1e-11
+
+    @cached_property
+    def _weakest(self) -> tuple[float, Array]:
+        """The least curvature once each parameter has unit curvature, and a span in its direction."""
+        space = self.space.holding(self.is_pinned)
+        hessian = space.restrict(self.end.hessian)[0]
+        scale = unit_scale(diagonal(hessian))
+        values, vectors = np.linalg.eigh(rescaled(hessian, scale))
+        return float(values[0]), space.lift(scale * vectors[None, :, 0]) * math.sqrt(self.model.n * self.model.unit)
+
+    @property
+    def off_shelf(self) -> list[Array]:
+        """Points either way along a weak direction, where the loss may only pause, as a skew normal's does at 0."""
+        if not self.has_ended or self.escape is not None or self._weakest[0] > 1e-3:
+            return []
+        return list(self.theta + np.outer([1.5, -1.5], self._weakest[1]))
 
     @cached_property
     def spans(self) -> Array:
@@ -161,11 +174,11 @@ def explore(model: CustomModel, restarts: int, space: Subspace) -> Exploration:
     for _ in range(3 if restarts else 0):
         seeds = _doubtful_points(best) if math.isfinite(best.loss) else []
         seeds = seeds if best.escape is None else [seed for seed in seeds if (seed - best.theta) @ best.escape <= 0]
-        if best.is_firm and not seeds:
-            break
-        around = [(best.theta, best.spans), (model.start, np.abs(model.start) + 1)]
-        points = space.place(np.vstack([scattered(*each, model.limits, rng) for each in around]))
-        starts = chain(seeds[: max(restarts // 2, 1)], _promising(model, points, rng))
+        starts: Iterable[Array] = best.off_shelf
+        if seeds or not best.is_firm:
+            around = [(best.theta, best.spans), (model.start, np.abs(model.start) + 1)]
+            points = space.place(np.vstack([scattered(*each, model.limits, rng) for each in around]))
+            starts = chain(starts, seeds[: max(restarts // 2, 1)], _promising(model, points, rng))
         found += [descend(model, start, space, 2) for start in islice(starts, restarts)]
         before = best
         for rival in found:
@@ -180,6 +193,8 @@ def explore(model: CustomModel, restarts: int, space: Subspace) -> Exploration:
 
 def _is_better(rival: Descent, best: Descent) -> bool:
     """A proper minimum is preferred to a spike on a few rows, such as a mixture has where a variance falls to zero."""
+    if rival is best:
+        return False
     gain, margin = best.loss - rival.loss, _SAME * min(rival.model.unit, best.model.unit)
     margin += 10 * max(rival.noise, best.noise) if abs(gain) < best.model.unit else 0.0
     if best.escape is not None and gain < 0.05 * best.model.unit:  # It has merely gone further the same way.
