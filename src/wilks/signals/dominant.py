@@ -13,6 +13,7 @@ from wilks.signals.rules import FEWEST_FOR_ONATSKI, leading_run, onatski
 
 _FADING = 1.5
 _CLEAR_GAP = 2.0
+_CLEAR_LEAD = 3.0
 _CLIFF = 10.0
 _DECISIVE_CLIFF = 100.0
 _MANY = 4
@@ -32,7 +33,7 @@ class Floor(NamedTuple):
     dimension: Array
     n: Array
     beta: int
-    is_uneven: Any = False  # Each channel was divided by its own noise level.
+    is_uneven: Any = np.False_  # Each channel was divided by its own noise level.
 
     @property
     def is_flat(self) -> Array:
@@ -42,7 +43,10 @@ class Floor(NamedTuple):
         total, squares = (at(tail_sums(powers), self.order) for powers in (relative, relative**2))
         dispersion = left * squares * inverse(total**2) - 1
         is_even = dispersion * rows <= 1.5 * left + 8
-        return is_even & ((2 * left > self.dimension) | (at(_ratios(self.values), self.order) >= _CLEAR_GAP))
+        is_apart = (at(_ratios(self.values), self.order) >= _CLEAR_GAP) | (
+            (left >= 3) & (self.lead >= 2 * _CLEAR_LEAD) & ~self.is_uneven
+        )
+        return is_even & ((2 * left > self.dimension) | is_apart)
 
     @property
     def lead(self) -> Array:
@@ -51,16 +55,21 @@ class Floor(NamedTuple):
         last, following = (at(self.values, order) - level for order in (np.maximum(self.order - 1, 0), self.order))
         return last * inverse(np.maximum(following, 1e-9 * last))
 
-    def by_gaps(self) -> tuple[Array, Array]:
-        """Where many signals trail off with no floor, the noise model is wrong, and Onatski's rule asks less of it."""
+    def by_gaps(self, raw: Array) -> tuple[Array, Array]:
+        """Where many signals trail off with no floor, the noise model is wrong, and Onatski's rule asks less of it.
+
+        As the channels' noise levels are then in doubt, the gap must also show in the `raw` eigenvalues.
+        """
         rank = np.minimum(self.dimension, self.n.astype(int))
         fades = ~self.is_flat | ((8 * self.order >= self.dimension) & (self.order >= 7) & (self.lead < _FADING))
         no_floor = (self.order >= _MANY) & (self.dimension >= 2 * FEWEST_FOR_ONATSKI) & (self.n >= 20) & fades
-        no_floor &= at(_ratios(self.values), self.order) < _CLEAR_GAP
+        # Free variances can open a gap where there is none, by sinking towards zero.
+        no_floor &= (at(_ratios(self.values), self.order) < _CLEAR_GAP) | self.is_uneven
         count = self.order.copy()
         for size in np.unique(rank[no_floor]):
             frames = no_floor & (rank == size)
-            count[frames] = onatski(Spectra(self.values[frames, :size], size, size, self.beta))
+            both = (Spectra(values[frames, :size], size, size, self.beta) for values in (self.values, raw))
+            count[frames] = np.minimum(*map(onatski, both))
         return np.minimum(count, self.order), no_floor
 
 
@@ -83,6 +92,6 @@ def dominant_count(floor: Floor, values: Array, chance: Array) -> Array:
     # Minor factors fade into the floor. The more there are, the more clearly they must end to pass for weak sources;
     # and more so if each channel has its own noise level, which by itself flattens a floor.
     weak = count - kept
-    ends = floor.lead >= (1 + weak) * (1 + floor.is_uneven) + floor.is_uneven
+    ends = floor.lead >= np.where(floor.is_uneven, _CLEAR_LEAD + 2 * weak, np.minimum(1 + weak, _CLEAR_LEAD))
     ends |= at(_ratios(floor.values), count) >= np.maximum(_CLEAR_GAP, weak * floor.is_uneven)
     return np.where(floor.is_flat & ends, count, kept)

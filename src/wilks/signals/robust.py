@@ -41,7 +41,7 @@ class Verdict(NamedTuple):
 
 def _counts(floor: Floor, values: Array, chance: Array, noiseless: Array, rank: Array) -> tuple[Array, Array, Array]:
     """The count, the dominant signals, and whether there is no floor."""
-    count, no_floor = floor.by_gaps()
+    count, no_floor = floor.by_gaps(values)
     dominant = dominant_count(floor, values, chance)
     dominant = np.where(no_floor & (count == 0), 0, dominant)
     return (
