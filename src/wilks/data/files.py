@@ -163,12 +163,13 @@ class ParquetTable(BatchedTable):
         for path, keys in self.keys.items():
             with reading(path), parquet.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file:
                 schema = file.schema_arrow
-                stored = [name for name in names if name in schema.names]
+                present = set(schema.names)
+                stored = [name for name in names if name in present]
                 for name in set(names) - {*stored, *keys}:
                     raise unknown(f"column in {path} named", name, schema.names)
                 batches = file.iter_batches(_batch_rows(len(names)), columns=stored or schema.names[:1])
                 for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
-                    columns = [batch[name] if name in stored else pa.repeat(keys[name], len(batch)) for name in names]
+                    columns = [batch[name] if name in present else pa.repeat(keys[name], len(batch)) for name in names]
                     yield pa.table(columns, names=names, metadata=schema.metadata)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.inference.hypotheses import Hypothesis
-from wilks.numerics.linalg import complement, symmetric_root
+from wilks.numerics.linalg import complement, safe_inverse_root, symmetric_root
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
 
@@ -21,12 +21,26 @@ class Axes(NamedTuple):
         return np.hstack(self)
 
 
-def split_axes(information: Array, hypothesis: Hypothesis, *, whole: bool = False) -> Axes:
-    """The nuisance axes span the small model or, with `whole`, everything in the full model that is not tested."""
-    everything = Subspace.whole(len(information))
+def split_axes(information: Array, hypothesis: Hypothesis) -> Axes:
+    """The nuisance axes span the small model."""
     nuisance = symmetric_root(hypothesis.small.inverse(information))
-    tested = _beyond(nuisance, hypothesis.big or everything, information)
-    return Axes(tested, _beyond(tested, everything, information) if whole and hypothesis.big else nuisance)
+    return Axes(_beyond(nuisance, hypothesis.big or Subspace.whole(len(information)), information), nuisance)
+
+
+def leverage_axes(information: Array, hypothesis: Hypothesis, root: Array | None) -> Axes:
+    """The nuisance axes give the rest of each row's leverage in the full model, and may be more than it needs.
+
+    `root` is the information's `inverse_root`, if that is at hand.
+    """
+    if hypothesis.big is not None:
+        tested = split_axes(information, hypothesis).tested
+        return Axes(tested, _beyond(tested, Subspace.whole(len(information)), information))
+    whitened = None if root is None else hypothesis.rows @ root
+    if root is None or whitened is None or (scale := safe_inverse_root(whitened @ whitened.T)) is None:
+        return split_axes(information, hypothesis)
+    basis = whitened.T @ scale
+    tested = root @ basis
+    return Axes(tested, root - tested @ basis.T)
 
 
 def _beyond(part: Array, space: Subspace, information: Array) -> Array:

@@ -14,7 +14,7 @@ from wilks.inference.comparison import TESTS, Comparison
 from wilks.inference.diagnosis import NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
-from wilks.inference.resampling import Draw, PValue, draw_statistics, monte_carlo, tail_scale
+from wilks.inference.resampling import Draw, PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.inference.saddlepoint import saddlepoint_log_pvalue
 from wilks.numerics.limits import MAX_RESAMPLES, check_limit
 from wilks.numerics.tails import log_tail
@@ -94,7 +94,8 @@ class Calibration:
 
     def _draw(self, draw: Draw, most: int, observed: float | None = None) -> Array:
         _, n_resamples, seed = self.settings
-        return draw_statistics(draw, min(n_resamples, most), self.comparison.estimate.model.batch_size, seed, observed)
+        batch, enough = self.comparison.estimate.model.batch_size, enough_exceedances(min(n_resamples, 5 * most))
+        return draw_statistics(draw, min(n_resamples, most), batch, seed, observed, enough)
 
     @property
     def _truth(self) -> Array | None:

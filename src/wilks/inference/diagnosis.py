@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.inference.axes import Axes, split_axes
+from wilks.inference.axes import Axes, leverage_axes, split_axes
 from wilks.inference.comparison import Comparison, wald_statistic
 from wilks.inference.estimate import Estimate
 from wilks.inference.expansion import MOST_WORK, Expansion, expand, sensitivity
@@ -48,11 +48,9 @@ class Diagnosis:
 
     @cached_property
     def null_axes(self) -> Axes:
-        comparison = self.comparison
-        return split_axes(
-            self._expected.information_at(comparison.null) if self.estimate.observed else comparison.null_information,
-            comparison.hypothesis,
-        )
+        comparison, is_observed = self.comparison, self.estimate.observed
+        information = self._expected.information_at(comparison.null) if is_observed else comparison.null_information
+        return split_axes(information, comparison.hypothesis)
 
     @property
     def _expected(self) -> Estimate:
@@ -62,10 +60,9 @@ class Diagnosis:
     def survey(self) -> Survey:
         """At the full fit. On large data a sample of the rows is enough, if it shows nothing amiss."""
         optimum, dispersion = self.estimate.optimum, self.estimate.dispersion
-        axes, model = (
-            split_axes(self._expected.information, self.comparison.hypothesis, whole=True),
-            optimum.smooth_model,
-        )
+        model, information = optimum.smooth_model, self._expected.information
+        root = optimum.root if information is optimum.hessian else None
+        axes = leverage_axes(information, self.comparison.hypothesis, root)
         sample = model.thinned(int(np.clip(model.n / 16, 5000, 30_000))) if not model.n_clusters else model
         if sample is not model and axes.tested.shape[1]:
             seen = survey(sample, optimum.theta, axes, dispersion, sample.n / model.n)
@@ -215,18 +212,12 @@ class Diagnosis:
         """Hauck and Donner's effect: Wald's statistic would be smaller if the estimate were further from the null."""
         estimate, comparison = self.estimate, self.comparison
         optimum, hypothesis = estimate.optimum, comparison.hypothesis
-        if (
-            estimate.uses_sandwich
-            or hypothesis.surface
-            or not optimum.is_regular
-            or not comparison.wald < 0.8 * comparison.lr
-        ):
+        is_plain = optimum.is_regular and not (estimate.uses_sandwich or hypothesis.surface)
+        if not is_plain or not comparison.wald < 0.8 * comparison.lr:
             return False
-        further = optimum.theta + 1e-3 * (comparison.big.theta - comparison.null.theta)
+        model, further = estimate.model, optimum.theta + 1e-3 * (comparison.big.theta - comparison.null.theta)
         information = (
-            estimate.model.derivatives(further[None]).hessian
-            if estimate.observed
-            else estimate.model.information(further[None])
+            model.derivatives(further[None]).hessian if estimate.observed else model.information(further[None])
         )
         covariance = estimate.dispersion * Subspace.whole(len(further)).inverse(information[0])
         return wald_statistic(further, covariance, hypothesis) < comparison.wald

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.inference.axes import Axes
-from wilks.inference.resampling import PValue, draw_statistics, monte_carlo, tail_scale
+from wilks.inference.resampling import PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
 from wilks.numerics.design import indicator
@@ -62,7 +62,9 @@ class Flips:
         self.batch = max(300_000 // (len(self.lines) + self.lines.shape[1]), 8)
 
     def pvalue(self, n_resamples: int, seed: int) -> PValue:
-        statistics = draw_statistics(self._draw, n_resamples, self.batch, seed, self.observed)
+        statistics = draw_statistics(
+            self._draw, n_resamples, self.batch, seed, self.observed, enough_exceedances(n_resamples)
+        )
         found = self._counted(statistics, self.observed)
         if self.observed > self.plain:
             # Flips of a few large residuals never get this far, so chi-square says how much the allowance may gain.

@@ -31,8 +31,15 @@ def exceeding(statistics: Array, observed: float) -> Array:
     return ~(statistics < observed - _TIES * (abs(observed) + 1e-3))
 
 
-def draw_statistics(draw: Draw, total: int, batch: int, seed: int, observed: float | None = None) -> Array:
-    """Up to `total` statistics. Given `observed`, it stops once enough exceed it to fix the p-value (Besag, Clifford).
+def enough_exceedances(n_resamples: int) -> int:
+    """The count at which a p-value is known well enough: 200 by default, for a relative error of 7%."""
+    return max(n_resamples // 50, 10)
+
+
+def draw_statistics(
+    draw: Draw, total: int, batch: int, seed: int, observed: float | None = None, enough: int = 1
+) -> Array:
+    """Up to `total` statistics. Given `observed`, it stops once `enough` have exceeded it (Besag and Clifford).
 
     Each batch has its own random stream, so the result does not depend on the number of threads.
     """
@@ -51,7 +58,7 @@ def draw_statistics(draw: Draw, total: int, batch: int, seed: int, observed: flo
         for part in with_progress(source, len(sizes), "Resampling"):
             parts.append(part)
             count += 0 if observed is None else int(np.count_nonzero(exceeding(part, observed)))
-            if count >= max(total // 50, 10):
+            if count >= enough:
                 break
     return np.concatenate(parts)
 

@@ -18,6 +18,8 @@ from wilks.numerics.types import Array
 
 Total = TypeVar("Total")
 
+MOST_BATCH_CELLS = 1 << 22  # In the Hessians of one batch.
+
 
 class Derivatives(NamedTuple):
     """The gradient and the observed information; NaN outside the model's domain."""
@@ -71,6 +73,7 @@ class Model(ABC):
     is_discrete: bool | None = None  # Whether the likelihood is a probability or a density, if that is known.
     is_convex = False
     is_quadratic = False
+    has_several_minima = False  # Whether a small sample can give it several, so that restarts pay.
     is_defined_everywhere = False  # Whether the loss is finite for all parameters within the bounds.
     is_likelihood = True  # If not, the information does not give the estimate's variance.
     has_expected_information = False  # Whether `information` differs from the observed one.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wilks.models.base import Model, Total, Units
+from wilks.models.base import MOST_BATCH_CELLS, Model, Total, Units
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, rebase, rebased
@@ -115,7 +115,8 @@ class RegressionModel(Model):
             batch = np.atleast_2d(moments)
             start = descent_step(-batch, np.broadcast_to(gram, (len(batch), *gram.shape)))[0]
         self._first_gram, self._basis = gram, coordinates.matrix
-        self.batch_size = max(_BATCH_CELLS // (n_rows * self.pieces), 128 if self.is_streamed else 16)
+        members = max(_BATCH_CELLS // (n_rows * self.pieces), 128 if self.is_streamed else 16)
+        self.batch_size = max(min(members, MOST_BATCH_CELLS // (width * self.pieces) ** 2), 1)
         if n_rows > _FEWEST_TO_SUBSAMPLE or n_rows * width**2 > 1e7:
             self.hessian_cost = self.pieces * (self.rows.whole.x.gram_cost if self.rows.whole else 1.5)
         return coordinates, start.ravel()

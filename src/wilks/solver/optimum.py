@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wilks.models.base import Model
+from wilks.models.base import MOST_BATCH_CELLS, Model
 from wilks.models.quadratic import Paraboloid
 from wilks.numerics.design import slices
 from wilks.numerics.linalg import is_orthogonal, safe_inverse_root
@@ -100,7 +100,7 @@ def minimise_near(
             yield _minimise_alone(model, full, space, guess)
         return
     solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
-    for part in slices(len(spaces), max(min(model.batch_size, (1 << 22) // model.size**2), 1)) if spaces else ():
+    for part in slices(len(spaces), max(min(model.batch_size, MOST_BATCH_CELLS // model.size**2), 1)) if spaces else ():
         batch = Subspace.stack(spaces[part])
         origins = np.array([full.theta if guess is None else guess for guess in guesses[part]])
         starts = batch.project(origins, full.hessian[None])
