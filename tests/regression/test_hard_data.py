@@ -121,3 +121,11 @@ def test_what_cannot_be_squared_is_refused(x_unit, y_unit, message):
     data, _ = sample("gaussian")
     with pytest.raises(wilks.InputError, match=message):
         wilks.glm("y ~ x", {"x": x_unit * data.x, "y": y_unit * data.y})
+
+
+def test_the_lowest_of_several_minima_is_found():
+    x, y = np.arange(8), np.array([14.91, 2.0, 0.11, 0.7, 0.52, 0.64, 3.31, 0.09])
+    fit = wilks.glm("y ~ x", {"x": x, "y": y}, family="inverse_gaussian", link="log")
+    grid = ((-30, 30), (-5, 5))
+    least = optimize.brute(lambda b: ((y * np.exp(-b[0] - b[1] * x) - 1) ** 2 / y).sum(), grid, Ns=71, full_output=True)
+    assert fit.deviance == pytest.approx(least[1], rel=1e-5)

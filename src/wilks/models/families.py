@@ -61,6 +61,11 @@ class Family(ABC):
         """The loss's self-concordance constants, if it has any."""
         return None
 
+    @property
+    def has_concave_rows(self) -> bool:
+        """Whether a row's loss levels off, so that it can pay to fit some rows badly."""
+        return self.link.name == "cauchit"
+
     def growth(self, eta: Array) -> Array | float | None:
         """loss''' / loss'' where log loss'' is concave, so that only a step of that sign need be damped."""
         return None
@@ -178,6 +183,12 @@ class PowerVariance(Family):
     """V(mean) = mean^power."""
 
     power: float
+
+    @property
+    def has_concave_rows(self) -> bool:
+        if self.link.name in ("identity", "sqrt") and self.power > 1:
+            return True
+        return not self.is_canonical if self.power == 0 else self.link.name == "log" and self.power > 2
 
     def variance(self, mean: Array) -> Array:
         return mean**self.power

@@ -37,6 +37,7 @@ class Glm(RegressionModel):
         self.concordance, self.is_discrete = family.concordance, family.is_discrete
         self.is_convex = family.is_canonical or self.concordance is not None
         self.is_quadratic = self.concordance == (0, 2)
+        self.has_several_minima = family.has_concave_rows
         self.has_expected_information = not family.is_canonical
         self.estimates_dispersion = family.estimates_dispersion
         self.has_cumulants = family.has_law
