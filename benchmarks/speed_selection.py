@@ -68,20 +68,17 @@ def search_jobs(size):
 
     def their_table():
         fits = [sm.Logit(wide[1], wide[0][:, :width]).fit(disp=0) for width in (5, 10, 21)]
-        lines = [{"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic, "hq": fit.info_criteria("hqic")} for fit in fits]
-        for line, fit in zip(lines, fits, strict=True):
-            scores = fit.model.score_obs(fit.params)
-            line["tic"] = 2 * np.vdot(fit.cov_params(), scores.T @ scores) - 2 * fit.llf
+        lines = [{"loglik": fit.llf, "aic": fit.aic, "bic": fit.bic, "tic": fit.info_criteria("tic")} for fit in fits]
         for line, (small, big) in zip(lines[1:], pairwise(fits), strict=True):
             added = slice(len(small.params), len(big.params))
             line["p_rao"] = small.score_test(exog_extra=wide[0][:, added])[1].item()
             line["p_wald"] = big.wald_test(np.eye(len(big.params))[added], scalar=True).pvalue
             line["p_lr"] = chi2.sf(2 * (big.llf - small.llf), added.stop - added.start)
-        return pd.DataFrame(lines).tic
+        return pd.DataFrame(lines).bic
 
     def our_table():
         fits = [wilks.glm_xy(wide[0][:, :width], wide[1], family="binomial") for width in (5, 10, 21)]
-        return wilks.compare(fits, calibration="asymptotic").tic
+        return wilks.compare(fits, calibration="asymptotic").bic
 
     yield Job(f"fit and compare 3 models, {n:,} rows", our_table, {"statsmodels": their_table}, agree=is_close)
 

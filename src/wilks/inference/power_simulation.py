@@ -13,7 +13,8 @@ from wilks.inference.comparison import score_statistic
 from wilks.inference.hypotheses import Hypothesis
 from wilks.inference.power import Effect, unreachable
 from wilks.models.base import Model
-from wilks.models.population import check_simulated
+from wilks.models.population import Population, check_simulated
+from wilks.models.regression import ones_if_none
 from wilks.numerics.design import slices
 from wilks.numerics.limits import MAX_SAMPLE_SIZE, MAX_SIMULATED_ROWS
 from wilks.numerics.progress import with_progress
@@ -25,7 +26,6 @@ from wilks.solver.optimum import minimise_batch
 from wilks.solver.subspace import Subspace
 
 _BATCH_CELLS = 100_000
-_FEWEST_DESIGNS = 100  # Studies in a batch share their covariates, so random covariates need many batches.
 _TOLERANCE = 1e-5  # On the squared decrement before the last step. It cannot move a statistic across a critical value.
 
 
@@ -42,13 +42,8 @@ def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, s
     assert population is not None
     check_simulated(population, n)
     whole, fractions = _shares(population.table.frequency, len(population.table.y), n)
-    most = min(max(_BATCH_CELLS // (population.rows_drawn(n) * population.exemplary.pieces), 4), 1000)
-    most = min(most, max((1 << 22) // population.exemplary.size**2, 1))
-    is_random = whole.sum() < n
-    sizes = [
-        part.stop - part.start
-        for part in slices(size, min(most, max(size // _FEWEST_DESIGNS, 1)) if is_random else most)
-    ]
+    is_random = bool(whole.sum() < n)
+    sizes = _batch_sizes(effect, population, n, size, is_random=is_random)
     residual = n - population.exemplary.size if population.exemplary.estimates_dispersion else math.inf
     critical = critical_value(alpha, effect.hypothesis.df, residual)
     starts = [np.append(theta, population.shapes) for theta in (*(fit.centre for fit in effect.fits), population.theta)]
@@ -66,6 +61,18 @@ def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, s
     within = (power * size + 0.5) * ((1 - power) * size + 0.5) / (size + 1) ** 2 / size
     between = ((counts - np.outer(sizes, power)) ** 2).sum(axis=0) / size**2 if is_random else 0.0
     return Simulated(power, np.sqrt(np.maximum(within, between)))
+
+
+def _batch_sizes(effect: Effect, population: Population, n: int, size: int, *, is_random: bool) -> list[int]:
+    """The studies of a batch share their covariates, so the more these move the power, the smaller it must be."""
+    model = population.exemplary
+    most = min(max(_BATCH_CELLS // (population.rows_drawn(n) * model.pieces), 4), (1 << 22) // model.size**2 + 1, 1000)
+    if is_random:
+        shares, theta = ones_if_none(population.table.frequency, population.table) / model.n, population.theta
+        by_row = population.information_forms(theta, theta - effect.fits[0].centre)
+        scatter = (shares * (1 - n * shares).clip(0)) @ (by_row / (shares @ by_row) - 1) ** 2 / n
+        most = min(most, math.isqrt(size), int(np.fmin(0.5 / scatter, 1000)) + 8)
+    return [part.stop - part.start for part in slices(size, most)]
 
 
 def _shares(frequency: Array | None, n_rows: int, n: int) -> tuple[Array, Array | None]:
