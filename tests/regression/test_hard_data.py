@@ -65,6 +65,18 @@ def test_a_level_of_zeros_leaves_the_other_estimates_as_they_were():
     assert (fit.predict()[data.g == "c"] == 0).all()
 
 
+@pytest.mark.parametrize("test", ["lr", "rao"])
+def test_a_sandwich_does_not_narrow_the_interval_of_an_infinite_estimate(test):
+    data, _ = sample("poisson")
+    data.loc[data.g == "c", "y"] = 0
+    plain, robust = (wilks.glm("y ~ x + g", data, family="poisson", robust=kind) for kind in (None, "HC3"))
+    assert_allclose(robust.confint(test=test, names="g[T.c]"), plain.confint(names="g[T.c]"), rtol=1e-6)
+
+
+def test_an_exact_fit_says_so():
+    assert "exactly" in wilks.glm("y ~ x", {"x": [1, 2, 3, 5], "y": [3, 5, 7, 11]}).notes[-1]
+
+
 @pytest.mark.parametrize("gap", [1e-1, 1e-6])
 def test_profile_interval_under_thin_separation(gap):
     x = np.append(np.linspace(-2, 2, 30), [0.3 - gap, 0.3 + gap])

@@ -154,7 +154,15 @@ class Comparison:
             bread = self.null_bread
             meat = estimate.meat_at(self.null, bread, None)
         influence = rows @ bread
-        return relative_eigenvalues(influence @ meat @ influence.T, inverse(influence @ rows.T)) / estimate.dispersion
+        weights = (
+            relative_eigenvalues(influence @ meat @ influence.T, inverse(influence @ rows.T)) / estimate.dispersion
+        )
+        # Rows that are predicted perfectly show no variance, which is no evidence that they have none.
+        return np.maximum(weights, 1.0) if self.tests_infinite_estimate else weights
+
+    @property
+    def tests_infinite_estimate(self) -> bool:
+        return not self.big.is_determined(self.hypothesis.rows).all()
 
     def statistic(self, test: str) -> float:
         return float(getattr(self, test))

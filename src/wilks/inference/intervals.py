@@ -123,7 +123,11 @@ def run_searches(
         hypotheses = [at_value(estimate, search.row, search.value) for search in going]
         comparisons = compare_all(estimate, hypotheses, [search.guess for search in going])
         for search, comparison in zip(going, with_progress(comparisons, len(going), "Profiling"), strict=True):
-            score = float(special.ndtri_exp(log_pvalue(comparison) - math.log(2)) / critical)
+            log_p = log_pvalue(comparison)
+            if estimate.uses_sandwich and comparison.tests_infinite_estimate:
+                # Scores of one sign keep their ratio to their spread as they fade, and would reject every value.
+                log_p = max(log_p, comparison.log_pvalue("lr"))
+            score = float(special.ndtri_exp(log_p - math.log(2)) / critical)
             search.update(score, _has_failed(comparison))
             search.guess = comparison.null.theta if comparison.null.is_regular else search.guess
         if not going:
