@@ -221,6 +221,12 @@ def test_mistakes_are_named(options, message):
         wilks.glm_xy(rng.normal(size=(200, 60)), rng.normal(size=200)).select(**options)
 
 
+def test_a_search_stops_at_the_limit_on_subsets(monkeypatch):
+    monkeypatch.setattr("wilks.selection.searches.MAX_SUBSETS", 25)
+    with pytest.raises(wilks.InputError, match="Too many subsets to fit"):
+        wilks.glm(formula("normal", TERMS), table()).select(top=100)
+
+
 def test_the_command_prints_json(run):
     arguments = ["select", EXAMPLES / "challenger.csv", "damaged ~ temperature + pressure", "--family", "binomial"]
     figures = json.loads(run(*arguments, "--json").out)

@@ -17,6 +17,7 @@ from wilks.text.document import Document, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+_FEW_PRODUCTS = 10_000  # BLAS starts no threads for these, and limiting it would take a tenth of the time.
 _TRENDS = ("n", "c", "ct")
 
 
@@ -100,7 +101,7 @@ def ar_order(series: Any, max_order: int, *, criterion: str = "bic", trend: str 
         raise InputError(f"series has {length:,} rows and {width:,} columns. Rows are times, so is it transposed?")
     check_length(length - most, width, most, _TRENDS.index(trend))
     check_limit("lagged values in one equation", width * most, MAX_COEFFICIENTS)
-    with reading(None):
+    with reading(None) if values.size * most > _FEW_PRODUCTS else np.errstate(all="ignore"):
         orders = fit_orders(values, most, _TRENDS.index(trend))
     return ArOrder(criterion, width, orders, length - most - orders.n)
 
