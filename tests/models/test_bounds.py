@@ -90,6 +90,23 @@ def test_an_equation_that_drives_a_parameter_to_its_bound(shift):
     assert_allclose(means(shift).test("m[0] + m[1] = 1").lr.statistic, 50 * (1 + 0.04), rtol=1e-7)
 
 
+def test_a_standard_deviation_does_not_stick_at_zero():
+    """The slope is always zero there. The variance has no such trap, and LR must be the same in both."""
+    errors = np.linspace(0.5, 1.5, 50)
+
+    def fitted(power):
+        def logpdf(p, y):
+            variance = p["t"] ** power + errors**2
+            return -(np.log(variance) + (y - p["mean"]) ** 2 / variance) / 2
+
+        return wilks.mle(logpdf, NOISE[:, 0] * np.hypot(errors, 0.6), {"mean": 0, "t": 0}, bounds={"t": POSITIVE})
+
+    variance, deviation = fitted(1), fitted(2)
+    assert variance.coef["t"] > 0
+    assert_allclose(deviation.test("t").pvalue, variance.test("t").pvalue, rtol=1e-6)
+    assert_allclose(deviation.confint(names="t") ** 2, variance.confint(names="t"), rtol=1e-5)
+
+
 def mixture(p, x):
     return np.log((1 - p["w"]) * np.exp(-(x**2) / 2) + p["w"] * np.exp(-((x - p["at"]) ** 2) / 2))
 

@@ -184,6 +184,12 @@ def test_what_cannot_be_tested_says_why(logpdf, data, reason):
     assert "did not converge" in str(fit)
 
 
+def test_a_kink_at_zero_is_not_taken_for_infinity():
+    fit = wilks.m_estimate(lambda p, x: (x - p["m"]) ** 2 + jnp.abs(p["m"]), NORMAL, {"m": 1}, autodiff=True)
+    assert not fit.converged
+    assert fit.coef["m"] == pytest.approx(0, abs=1e-3)
+
+
 def test_errors_outside_the_domain_are_stepped_around():
     fit = wilks.mle(lambda p, x: math.log(p["rate"]) - p["rate"] * x, LIVES, {"rate": -3})
     assert_allclose(fit.coef["rate"], 1 / LIVES.mean())

@@ -88,6 +88,8 @@ def inverted_intervals(
     ends = np.full((len(positions), 2), np.nan)
     if not estimate.optimum.converged or math.isnan(estimate.dispersion):
         return ends
+    if estimate.optimum.recession is not None and not estimate.model.can_recede:
+        tolerance = max(tolerance, 3e-5)  # A user's function loses digits on the way to infinity.
     searches, limits = {}, _limits(estimate)[:, positions]
     for line, position in enumerate(positions):
         for side, sign in enumerate((-1, 1)):

@@ -130,13 +130,19 @@ class CustomModel(ObservedModel):
         result = Derivatives(np.full_like(theta, np.nan), np.full((*theta.shape, self.size), np.nan))
         for member, (function, point) in enumerate(self._each(theta)):
             if (found := self.expansion(point, function, exact=exact)) is not None:
-                result.gradient[member] = found.gradient
+                result.gradient[member] = found.gradient - self._push(point, found)
                 result.hessian[member] = self._beyond_reach(point, found.hessian) if exact else self._steering(found)
                 if self.trail is not None:
                     self.frame = found.frame
                     self.trail.append(point.copy())
                     result.gradient[member] *= not self._is_lost_in_noise(found)
         return result
+
+    def _push(self, theta: Array, found: Expansion) -> Array:
+        """A slope away from a bound at which the loss is level but curves down, as it may at a deviation of zero."""
+        inwards, bends = (theta == self.limits[0]) * 1.0 - (theta == self.limits[1]), diagonal(found.hessian)
+        slope = 0.1 * np.sqrt(self.unit * (-bends).clip(0))
+        return np.where(np.abs(found.gradient) < slope / 100, inwards * slope, 0.0)
 
     def _steering(self, found: Expansion) -> Array:
         """Where the loss is straight, a slight curvature gives the step a length that suits the loss's unit."""

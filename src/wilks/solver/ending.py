@@ -129,7 +129,8 @@ def _fault(best: Descent, found: Expansion | None) -> tuple[str, Array]:
     model, theta = best.model, best.theta
     ratios = np.abs(theta / model.start)
     running = ((ratios > 1e12) | (ratios < 1e-12)) & (model.start != 0) & (theta != 0)
-    if running.any():
+    earlier = theta * np.where(running, np.where(ratios > 1, 1e-3, 1e3), 1.0)
+    if running.any() and not model.loss(earlier[None])[0] < best.loss + model.unit / 10:
         return "unbounded", running
     nudges = 1e-7 * np.diag(np.abs(theta)) * ~best.is_pinned
     at_edge = ~np.isfinite(model.loss(theta + nudges) + model.loss(theta - nudges))

@@ -46,7 +46,8 @@ class Descent:
     @cached_property
     def noise(self) -> float:
         """The rounding in the loss, which may be large where a parameter is."""
-        nearby = self.theta + self.space.lift(self.theta * 1e-9 * np.arange(5)[:, None] * ~self.is_pinned)
+        nudge = 1e-6 * np.fmin(np.abs(self.theta), np.sqrt(self.model.unit / np.abs(diagonal(self.end.hessian[0]))))
+        nearby = self.theta + self.space.lift(nudge * np.arange(6)[:, None] * ~self.is_pinned)
         return float(np.nan_to_num(np.abs(np.diff(self.model.loss(nearby), 2)).max()))
 
     @cached_property
@@ -68,7 +69,10 @@ class Descent:
         way = last - near
         runs = (np.abs(way) > np.maximum(np.abs(near - far), np.abs(last) / 10)) & ((last - before) / way > 0.08)
         runs &= (way * last > 0) & np.isinf(np.where(way > 0, self.model.limits[1], self.model.limits[0]))
-        return np.where(runs, last - before, 0.0) if runs.any() and np.count_nonzero(left < 1e-2) > 3 else None
+        if not runs.any() or np.count_nonzero(left < 1e-2) < 4:
+            return None
+        at_zero = self.model.loss(last[None] - self.space.lift((1 - 1e-12) * last * runs))[0]
+        return None if at_zero < self.loss + 1e-2 * self.model.unit else np.where(runs, last - before, 0.0)
 
     def _plateau(self) -> Array | None:
         """Directions in which the loss stays level away from zero, and rises towards it."""
@@ -89,13 +93,22 @@ class Descent:
     @cached_property
     def limit(self) -> float:
         """The loss at the end of the escape, as far as rounding lets that be followed."""
+        if self.escape is None:
+            return self.loss
+        if self.noise > 1e-7 * self.model.unit:  # The solver may have gone too far already.
+            points = np.vstack([self.trail[-20:], self.theta + np.outer(3.0 ** np.arange(6), self.escape)])
+            sound = (each for each in map(self._moved, points) if each.noise < 1e-4 * self.model.unit)
+            return min(sound, key=lambda each: each.loss + 3 * each.noise, default=self).loss
         last = self
-        for reach in 3.0 ** np.arange(20) if self.escape is not None else ():
-            further = replace(self, end=self.end._replace(theta=self.end.theta + reach * self.escape))
+        for reach in 3.0 ** np.arange(20):
+            further = self._moved(self.theta + reach * self.escape)
             if not further.loss < last.loss - 2 * further.noise:
                 break
             last = further
         return last.loss
+
+    def _moved(self, theta: Array) -> "Descent":
+        return replace(self, end=self.end._replace(theta=theta[None]))
 
     def polished(self) -> Solution:
         return newton(self.model, self.end.theta, Rule(exact_rule(self.model).tolerance, 1e-9, 0.9, 30), self.space)
@@ -210,10 +223,15 @@ def _rank(descent: Descent) -> int:
 
 
 def _is_spike(lower: Descent, higher: Descent) -> bool:
+    unit = higher.model.unit
+    # A formula may give numbers, and ever better ones, where it is no longer valid or has lost all its digits.
+    is_garbage = lower.noise > unit or (not lower.has_ended and higher.loss - lower.loss > higher.model.n * unit)
+    if is_garbage and (higher.is_firm or higher.escape is not None) and higher.noise < 1e-2 * unit:
+        return True
     if not higher.is_firm or (lower.is_firm and lower.is_pinned.sum() <= higher.is_pinned.sum()):
         return False
     gains = np.sort(higher.model.row_losses(higher.theta) - lower.model.row_losses(lower.theta))
-    return bool(gains[-1] > 4 * higher.model.unit and gains[: -max(len(gains) // 10, 1)].sum() < 0)
+    return bool(gains[-1] > 4 * unit and gains[: -max(len(gains) // 10, 1)].sum() < 0)
 
 
 def _doubtful_points(descent: Descent) -> list[Array]:

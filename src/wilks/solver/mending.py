@@ -35,8 +35,8 @@ def _search(model: CustomModel, start: Array, space: Subspace | None, *, widely:
 
 def _null_fit(model: CustomModel, full: Optimum, space: Subspace, guess: Array | None, *, widely: bool) -> Optimum:
     origins = np.array([full.centre, *([] if guess is None else [guess])])
-    starts = np.vstack([origins, space.project(origins, full.hessian[None])]) if full.is_regular else origins
-    starts = space.place(starts.clip(*model.limits))
+    projections = [space.project(origin[None], full.hessian[None]) for origin in origins if full.is_regular]
+    starts = space.place(np.vstack([origins, *projections]).clip(*model.limits))
     is_fixed = ~space.lift(np.eye(model.size)).any(axis=0)
     nowhere = Optimum(model, starts[0], full.gradient * np.nan, full.hessian * np.nan, Status.INFEASIBLE)
     if not full.converged:

@@ -27,5 +27,5 @@ def ending_notes(ending: Ending, names: Sequence[str], function: str) -> tuple[s
             "another start or more restarts may find a better one."
         )
     if ending.exploration.passed_over:
-        notes.append(f"A degenerate fit, with a spike on a few rows, has a better {function} and was passed over.")
+        notes.append(f"A degenerate fit, such as a spike on a few rows, has a better {function} and was passed over.")
     return tuple(notes)
