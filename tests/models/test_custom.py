@@ -152,6 +152,15 @@ def test_degrees_of_freedom_run_to_infinity_on_light_tails():
     assert "infinite: df (+inf)" in fit.notes[0]
 
 
+def test_a_profile_does_not_follow_rounding_towards_infinity():
+    """SciPy's negative binomial loses all its digits as its size grows, and then seems to fit better than Poisson."""
+    y = np.random.default_rng(0).binomial(10, 0.4, 200)
+    fit = wilks.mle(lambda p, y: stats.nbinom.logpmf(y, p["k"], p["k"] / (p["k"] + p["m"])), y, {"k": 1, "m": 1})
+    poisson = wilks.glm("y ~ 1", {"y": y}, family="poisson")
+    assert fit.coef["k"] == np.inf
+    assert_allclose(fit.confint(names="m"), np.exp(poisson.confint()), rtol=1e-5)
+
+
 @pytest.mark.parametrize("use_jax", [False, True])
 @pytest.mark.parametrize("sign", ["+", "*"])
 def test_unidentified_parameters_are_named_and_the_rest_is_right(sign, use_jax):

@@ -52,7 +52,7 @@ def score_matching(
         if np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise InputError(f"{variables[column]} must be finite, but row {row + 1:,} has {values[row, column]}.")
-        sampling, kept, notes = options.sampling(data, ~np.isnan(values).any(axis=1), list(values.T.copy()))
+        sampling, kept, notes = options.sampling(data, ~np.isnan(values.sum(axis=1)), list(values.T.copy()))
         robust = options.checked_robust(sampling)
         if callable(statistic):
             model, naming = _general(statistic, base, values, kept, names, sampling)

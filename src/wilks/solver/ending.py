@@ -40,7 +40,7 @@ def solve(model: CustomModel) -> Ending:
     found = best.model.expansion(best.theta)
     if found is None:
         return _failure(exploration, None)
-    if best.escape is not None:
+    if best.escape is not None and best.has_ended:
         return Ending(_at_infinity(best, found, best.escape), exploration)
     if model.coordinates.matrix is None and (matrix := _conditioning(best.model, found.scores)) is not None:
         model = model.changed(start=best.theta).rebased(matrix)

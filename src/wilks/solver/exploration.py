@@ -46,9 +46,10 @@ class Descent:
     @cached_property
     def noise(self) -> float:
         """The rounding in the loss, which may be large where a parameter is."""
-        nudge = 1e-6 * np.fmin(np.abs(self.theta), np.sqrt(self.model.unit / np.abs(diagonal(self.end.hessian[0]))))
-        nearby = self.theta + self.space.lift(nudge * np.arange(6)[:, None] * ~self.is_pinned)
-        return float(np.nan_to_num(np.abs(np.diff(self.model.loss(nearby), 2)).max()))
+        sizes, errors = np.abs(self.theta), np.sqrt(self.model.unit / np.abs(diagonal(self.end.hessian[0])))
+        nudge = np.fmin(1e-6 * sizes, np.maximum(1e-3 * errors, 1e-11 * sizes)) * ~self.is_pinned
+        losses = self.model.loss(self.theta + self.space.lift(nudge * np.arange(7)[:, None]))
+        return float(np.nan_to_num(np.abs(np.diff(losses, 4)).max())) / 4
 
     @cached_property
     def escape(self) -> Array | None:
@@ -115,12 +116,14 @@ class Descent:
 
     @property
     def has_ended(self) -> bool:
+        if self.model.is_likelihood and self.noise > 1e-2 * self.model.unit:
+            return False
         return bool(self.end.status[0] <= Status.STALLED) or self.escape is not None
 
     @cached_property
     def is_firm(self) -> bool:
         """Whether this is a minimum that is curved in every direction."""
-        return self.end.status[0] <= Status.STALLED and self.escape is None and self._weakest[0] > 1e-11
+        return self.has_ended and self.escape is None and self._weakest[0] > 1e-11
 
     @cached_property
     def _weakest(self) -> tuple[float, Array]:

@@ -52,8 +52,8 @@ def _null_fit(model: CustomModel, full: Optimum, space: Subspace, guess: Array |
         best = _search(model, best.theta, _also_fixing(space, blocked, best.theta), widely=False)
     end = best.polished() if best.has_ended and best.escape is None else best.end
     status = Status.STALLED if best.has_ended else Status.UNFINISHED
-    loss = math.nan if best.escape is None else best.limit
-    return Optimum(model, end.theta[0], end.gradient[0], end.hessian[0], status, loss)
+    null = Optimum(model, end.theta[0], end.gradient[0], end.hessian[0], status)
+    return null if best.escape is None else replace(null, known_loss=best.limit, flat=best.escape[:, None])
 
 
 def _also_fixing(space: Subspace, chosen: Array, theta: Array) -> Subspace:
