@@ -106,6 +106,29 @@ def test_an_empty_cell_costs_a_degree_of_freedom(family):
     assert np.isnan(fit.predict({"g": ["c"], "h": ["v"]}).to_numpy()).all()
 
 
+@pytest.mark.parametrize("shift", [0, 1e7])
+def test_rank_and_estimability_with_several_aliased_columns(shift):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        basis = np.column_stack([np.ones(60), rng.integers(-200, 200, (60, 6)), np.eye(5)[np.arange(60) % 5, 1:]])
+        mixing = rng.choice([0, -2, 1, 3], (11, 4), p=[0.79, 0.07, 0.07, 0.07])
+        shifted = basis + shift * np.eye(11)[1 + seed % 6]
+        order, y = np.append(0, 1 + rng.permutation(14)), rng.normal(size=60)
+        fit = wilks.glm_xy(np.hstack([shifted, shifted @ mixing])[:, order] * 10.0 ** rng.integers(-6, 6, 15), y)
+        assert fit.n_params == 11
+        assert fit.deviance == pytest.approx(np.linalg.lstsq(basis, y)[1][0], rel=1e-7)
+        for place in np.flatnonzero(np.isin(order, 1 + np.flatnonzero(~mixing[1:].any(axis=1)))):
+            assert fit.test({f"x{place}": 0}, calibration="asymptotic").df == 1
+
+
+def test_nested_factors_after_a_timestamp():
+    data, options = sample("poisson", n=600)
+    data = data.assign(x=data.x + 1e6, town=data.c.astype(str), county=(data.c // 3).astype(str))
+    nested, plain = (wilks.glm(formula, data, **options) for formula in ("y ~ x + county + town", "y ~ x + town"))
+    assert list(term_table(nested).df) == [1, 0, 10]
+    assert_allclose(statistics(nested, {"x": 0.1}), statistics(plain, {"x": 0.1}), rtol=1e-7)
+
+
 def nist(name):
     return pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv")
 

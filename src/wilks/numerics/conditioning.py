@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, Rows
@@ -17,7 +18,8 @@ from wilks.numerics.linalg import MOST_INFLATION, diagonal, inverse_root, is_ort
 from wilks.numerics.types import Array
 
 _ALIASED = 1e-12  # A residual this small beside the terms that made it is rounding.
-_ROUNDS = 8
+_SPANNED = 1e4  # A column's sum of squares over its residual's.
+_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,10 @@ def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: floa
     norms, scale = np.sqrt(diagonal(gram)), unit_scale(diagonal(gram))
     for _ in range(_ROUNDS):
         aliased = np.sqrt(np.abs(diagonal(gram))) <= max(_ALIASED, 4 * precision) * (norms @ np.abs(matrix))
-        null = np.hstack([null, matrix[:, aliased]])
         # A null vector's own entry is 1, so this clears the dropped columns from the combinations that remain.
         for position in np.flatnonzero(aliased & (norms[kept] > 0)):
             matrix[:, position + 1 :] -= np.outer(matrix[:, position], matrix[kept[position], position + 1 :])
+        null = np.hstack([null, matrix[:, aliased]])
         kept, matrix, gram = kept[~aliased], matrix[:, ~aliased], gram[np.ix_(~aliased, ~aliased)]
         troubled, residuals = _residual_combinations(gram, np.count_nonzero(matrix, axis=0) > 1)
         if not len(troubled):
@@ -139,21 +141,42 @@ def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: floa
         gram = rows.reduce(partial(_gram, partial(rebased, matrix), weights))
     if len(kept) == width and np.count_nonzero(matrix) == width:
         return rows, Coordinates(scale)
-    sizes = np.abs(null) / scale[:, None]
-    null[sizes < max(1e-10, 100 * precision) * sizes.max(axis=0)] = 0
+    if null.size and len(kept):
+        negligible = max(1e-11, 10 * precision) * (np.abs(null) / scale[:, None]).max(axis=0)
+        null[kept] = _without_rounding(null[kept], matrix[kept], gram, negligible)
+        null[np.abs(null) / scale[:, None] < 10 * negligible] = 0
     return rows.map(partial(rebased, matrix)), Coordinates(scale, matrix, null if null.size else None)
+
+
+def _without_rounding(vectors: Array, matrix: Array, gram: Array, negligible: Array) -> Array:
+    """Clear the working columns that add nothing to a combination. In the user's columns their share is magnified."""
+    shares = solve_triangular(matrix, vectors, unit_diagonal=True)
+    return matrix @ np.where(np.abs(shares) * np.sqrt(diagonal(gram))[:, None] < negligible, 0, shares)
 
 
 def _residual_combinations(gram: Array, replaced: Array) -> tuple[Array, Array]:
     """The columns that earlier ones nearly span, and the combinations that leave their residuals."""
     scale = unit_scale(diagonal(gram))
     correlation = rescaled(gram, scale)
-    shift = 1e-15 * (len(gram) + 10)
-    while (root := inverse_root(correlation + shift * np.eye(len(gram)))) is None:
-        shift *= 10
+    root = _shifted_root(correlation)
     # A column that is a residual already costs nothing more to refine, and may yet prove to be aliased.
     troubled = np.flatnonzero((root * root).sum(axis=0) > np.where(replaced, 10, MOST_INFLATION))
-    return troubled, scale[:, None] * root[:, troubled] / (scale * diagonal(root))[troubled]
+    is_spanned = diagonal(root) ** 2 > _SPANNED
+    if not (len(troubled) and is_spanned.any()):
+        return troubled, scale[:, None] * root[:, troubled] / (scale * diagonal(root))[troubled]
+    # These go first, and never serve as regressors: what is left of one may be rounding, and inflates all that follow.
+    troubled, firm = np.flatnonzero(is_spanned), np.flatnonzero(~is_spanned)
+    root = _shifted_root(correlation[np.ix_(firm, firm)])
+    residuals = (np.arange(len(gram))[:, None] == troubled).astype(float)
+    residuals[firm] = -root @ (root.T @ correlation[np.ix_(firm, troubled)] * (firm[:, None] < troubled))
+    return troubled, scale[:, None] * residuals / scale[troubled]
+
+
+def _shifted_root(correlation: Array) -> Array:
+    shift = 1e-15 * (len(correlation) + 10)
+    while (root := inverse_root(correlation + shift * np.eye(len(correlation)))) is None:
+        shift *= 10
+    return root
 
 
 def rebased(matrix: Array, block: Block) -> Block:
