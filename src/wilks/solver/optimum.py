@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Optimum:
     on_boundary: bool = False
     recession: Recession | None = None
     flat: Array | None = None  # Columns: the directions in which `theta` is arbitrary.
+    held: Array | None = None  # At a limit, whether each parameter is one that was set to zero to fix those.
 
     @property
     def converged(self) -> bool:
@@ -95,23 +97,39 @@ def minimise_near(
 ) -> Iterator[Optimum]:
     """The minimum in each subspace, started from the full fit (or a guess), and sharing passes over the data."""
     guesses = guesses or [None] * len(spaces)
-    if not full.is_regular:
-        for space, guess in zip(spaces, guesses, strict=True):
-            yield _minimise_alone(model, full, space, guess)
-        return
+    is_batched = [_shares_limit(full, space) for space in spaces]
+    batched = _minimise_together(full, list(compress(spaces, is_batched)), list(compress(guesses, is_batched)))
+    for space, guess, is_member in zip(spaces, guesses, is_batched, strict=True):
+        found = next(batched) if is_member else None
+        if found is not None and found.status == Status.CONVERGED and is_within_bounds(model, found.theta):
+            yield found
+        else:
+            yield _minimise_alone(model, full, space, guess if found is None or full.held is not None else found.theta)
+
+
+def _shares_limit(full: Optimum, space: Subspace) -> bool:
+    """Whether the subspace has the full fit's directions of recession, if any. It cannot have others."""
+    if full.held is None or full.on_boundary or not full.converged:
+        return full.is_regular
+    return bool(space.free[0, full.held].all() and full.is_determined(space.equations()[0]).all())
+
+
+def _minimise_together(full: Optimum, spaces: list[Subspace], guesses: list[Array | None]) -> Iterator[Optimum]:
+    """Batches of null fits that need no certificate of their own."""
+    model = full.model
     solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
-    for part in slices(len(spaces), max(min(model.batch_size, MOST_BATCH_CELLS // model.size**2), 1)) if spaces else ():
-        batch = Subspace.stack(spaces[part])
+    for part in slices(len(spaces), max(min(model.batch_size, MOST_BATCH_CELLS // model.size**2), 1)):
+        batch = Subspace.stack(spaces[part]) if full.held is None else Subspace.stack(spaces[part]).holding(full.held)
         origins = np.array([full.theta if guess is None else guess for guess in guesses[part]])
         starts = batch.project(origins, full.hessian[None])
         starts = starts if model.bounds is None else batch.place(starts.clip(*model.bounds))
         solution = newton(solved, starts, exact_rule(model), batch, full.hessian[None])
-        for member, space in enumerate(spaces[part]):
-            # A subspace has no direction of recession that the whole space lacks, so no certificate is needed.
-            if solution.status[member] == Status.CONVERGED and is_within_bounds(model, solution.theta[member]):
-                yield _optimum(model, solution, member)
-            else:
-                yield _minimise_alone(model, full, space, solution.theta[member])
+        for member in range(len(starts)):
+            found = _optimum(model, solution, member)
+            if full.recession is not None:
+                recession = full.recession._replace(approach=full.recession.approach + found.theta - full.theta)
+                found = replace(found, recession=recession, flat=full.flat, held=full.held)
+            yield found
 
 
 def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10) -> Solution:
@@ -222,6 +240,6 @@ def _at_limit(model: Model, solution: Solution, space: Subspace | None) -> Optim
         return None
     limit = model.limit(recession.direction)
     flat, measures = space.flat_directions(limit.firm_gram(theta, 0.0))
-    rest = space.holding(np.isin(np.arange(model.size), measures))
-    finite = minimise(limit, rest, [theta - flat @ theta[measures]])
-    return replace(finite, recession=recession, flat=flat)
+    held = np.isin(np.arange(model.size), measures)
+    finite = minimise(limit, space.holding(held), [theta - flat @ theta[measures]])
+    return replace(finite, recession=recession, flat=flat, held=held if finite.flat is None else None)
