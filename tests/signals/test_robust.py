@@ -9,6 +9,7 @@ from scipy import signal
 from support import REFERENCE, needs_reference
 
 from wilks import Eigenspectrum, count_signals, simulate_array
+from wilks.signals.conditioning import filtered
 
 
 def signals(rng, n, p, count=2, level=1):
@@ -155,3 +156,14 @@ def test_dominant_beats_parallel_analysis_on_real_data():
             result = count_signals(x, method="all", channel_axis=-1)
         hits += np.array([result.dominant, result.by_method["parallel"]]) == case["count"]
     assert hits[0] > hits[1] >= 5
+
+
+@pytest.mark.parametrize("length", [5, 27, 100])
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_the_banded_filter_is_a_convolution(length, unit):
+    rng = np.random.default_rng(0)
+    rows, taps = (
+        rng.standard_normal(shape) + unit * rng.standard_normal(shape) for shape in ((2, 3, length, 4), (2, 4))
+    )
+    expected = [signal.lfilter(own, 1, frame, axis=1)[:, 3:] for frame, own in zip(rows, taps, strict=True)]
+    np.testing.assert_allclose(filtered(rows, taps), expected, atol=1e-12)

@@ -22,22 +22,33 @@ _CLEAR = 3.5  # Standard errors at which colour or heavy tails are believed.
 _PIECE = 12
 
 
-def filtered(rows: Array, taps: Array) -> Array:
-    """Convolve each frame's rows with its taps, dropping the first rows. A banded product does it in one pass."""
+def _convolved(rows: Array, taps: Array) -> Array:
+    """Real taps on real rows, in one pass, as a banded product."""
     order = taps.shape[1] - 1
-    if not order:
-        return rows
     *leading, length, channels = rows.shape
     piece = min(_PIECE, length - order)
-    band = np.zeros((len(taps), piece, piece + order), taps.dtype)
+    band = np.zeros((len(taps), piece, piece + order))
     for lag in range(order + 1):
         band[:, np.arange(piece), np.arange(piece) + order - lag] = taps[:, lag, None]
     band = band.reshape(len(taps), *[1] * (len(leading) - 1), piece, -1)
     windows = np.lib.stride_tricks.sliding_window_view(rows, piece + order, axis=-2).swapaxes(-1, -2)
     whole = (length - order) // piece * piece
-    result = np.empty((*leading, length - order, channels), rows.dtype)
-    result[..., :whole, :] = (band[..., None, :, :] @ windows[..., ::piece, :, :]).reshape(*leading, whole, channels)
+    result = np.empty((*leading, length - order, channels))
+    pieces = result[..., :whole, :].reshape(*leading, -1, piece, channels, copy=False)
+    np.matmul(band[..., None, :, :], windows[..., ::piece, :, :], out=pieces)
     result[..., -piece:, :] = band @ windows[..., -1, :, :]
+    return result
+
+
+def filtered(rows: Array, taps: Array) -> Array:
+    """Convolve each frame's rows with its taps, dropping the first rows. Small complex products do not thread well."""
+    if taps.shape[1] == 1:
+        return rows
+    parts = np.ascontiguousarray(rows).view(float)
+    result = _convolved(parts, taps.real).view(rows.dtype)
+    if np.iscomplexobj(taps):
+        turned = _convolved(parts, taps.imag).view(complex)
+        result += np.multiply(turned, 1j, out=turned)
     return result
 
 
