@@ -146,7 +146,8 @@ def test_separation_is_found_as_by_glm(baseline):
 def test_degrees_of_freedom_run_to_infinity_on_light_tails():
     x = np.random.default_rng(3).uniform(-1, 1, 100)
     start = {"df": 5, "mean": 0, "sd": 1}
-    fit = wilks.mle(lambda p, x: stats.t.logpdf(x, *p.values()), x, start, restarts=2)
+    fit = wilks.mle(lambda p, x: stats.t.logpdf(x, *p.values()), x, start, bounds={"df": POSITIVE}, restarts=2)
+    assert fit.test({"df": fit.confint(names="df").lower["df"]}).pvalue == pytest.approx(0.05, rel=1e-4)
     assert_allclose([*fit.coef, *fit.se], [np.inf, x.mean(), x.std(), np.nan, x.std() / 10, x.std() / 200**0.5], 1e-4)
     assert_allclose(fit.test("mean").lr.statistic, 100 * np.log(np.mean(x**2) / x.var()), atol=1e-6)
     assert "infinite: df (+inf)" in fit.notes[0]
@@ -173,7 +174,7 @@ def test_unidentified_parameters_are_named_and_the_rest_is_right(sign, use_jax):
     assert fit.notes == ["Not identified, as the loss is flat in them: a, b, unused."]
     assert_allclose([fit.n_params, fit.se["sd"]], [2, plain.se["sd"]], rtol=1e-6)
     assert_allclose(three(fit.test("sd = 1")), three(plain.test("sd = 1")), rtol=1e-5)
-    assert_allclose(fit.test(f"a {sign} b = 2.1").lr.statistic, plain.test("mean = 2.1").lr.statistic, atol=1e-6)
+    assert_allclose(three(fit.test(f"a {sign} b = 2.1"))[::2], three(plain.test("mean = 2.1"))[::2], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,8 @@ class Comparison:
             return math.nan
         if gradient[diagonal(information) == 0].any() and not self.estimate.model.has_units:
             return math.nan
+        if self.estimate.model.is_redundant:  # Within the null, rounding could pass for a way along the ridge.
+            return self._scaled(self.null.gradient @ self.null_bread @ self.null.gradient)
         return self._scaled(score_statistic(gradient, information, self.hypothesis)[0])
 
     @cached_property

@@ -72,7 +72,9 @@ class Search:
         self.distance = min(self.distance, self.farthest)
         if self.inside >= self.farthest:
             self.distance, self.done = math.inf, True
-        if self.distance > _FARTHEST or (self.is_lost and self.outside < 1.1 * self.inside):
+        if self.distance > _FARTHEST or (
+            self.is_lost and self.farthest == math.inf and self.outside < 1.1 * self.inside
+        ):
             self.distance, self.done = math.inf, True
         self.last = (distance, score)
 

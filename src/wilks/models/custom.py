@@ -135,7 +135,9 @@ class CustomModel(ObservedModel):
                 if self.trail is not None:
                     self.frame = found.frame
                     self.trail.append(point.copy())
-                    result.gradient[member] *= not self._is_lost_in_noise(found)
+                    lost = self._lost_in_noise(found)
+                    result.gradient[member, lost] = 0
+                    result.hessian[member] *= lost == lost[:, None]
         return result
 
     def _push(self, theta: Array, found: Expansion) -> Array:
@@ -156,11 +158,11 @@ class CustomModel(ObservedModel):
         held = theta / self.horizon > 1
         return np.where(held | held[:, None], np.diag(np.where(held, 1e12 * self.unit / theta**2, 0.0)), hessian)
 
-    def _is_lost_in_noise(self, found: Expansion) -> bool:
-        """Whether little is left to gain, and differences can no longer tell where. Going on would follow rounding."""
-        if not (found.roughness > _ROUGH).any():
-            return False
-        return bool(descent_step(found.gradient[None], found.hessian[None], convex=False)[1][0] < 1e-3 * self.unit)
+    def _lost_in_noise(self, found: Expansion) -> Array:
+        """The parameters that have little left to gain, and whose next steps would only follow rounding."""
+        rough = found.roughness > _ROUGH
+        gain = descent_step(found.gradient[None, rough], found.hessian[np.ix_(rough, rough)][None], convex=False)[1]
+        return rough & (gain < 1e-3 * self.unit)
 
     def derivatives(self, theta: Array) -> Derivatives:
         return self._derivatives(theta, exact=False)
