@@ -143,6 +143,12 @@ def test_separation_is_found_as_by_glm(baseline):
     assert_allclose(fit.confint(names="b[2]"), glm.confint(names="x2"), rtol=1e-6)
 
 
+def test_a_row_that_is_fitted_exactly_is_no_ridge():
+    x, y = np.column_stack([np.ones(15), 30 + (np.arange(15) == 0)]), np.arange(15) % 4 + 2
+    fit = wilks.mle(lambda p, y: y * (x @ p["b"]) - np.exp(x @ p["b"]), y, {"b": [0, 0]})
+    assert_allclose(fit.se, wilks.glm_xy(x, y, family="poisson").se, rtol=1e-5)
+
+
 def test_degrees_of_freedom_run_to_infinity_on_light_tails():
     x = np.random.default_rng(3).uniform(-1, 1, 100)
     start = {"df": 5, "mean": 0, "sd": 1}

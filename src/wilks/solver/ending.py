@@ -77,9 +77,7 @@ def _at_minimum(exploration: Exploration, found: Expansion) -> Ending:
     best = exploration.best
     model, theta, free = _tested(best.model, found), best.theta, ~best.is_pinned
     measures, flat = model.redundancy(found.scores)
-    scale = unit_scale(diagonal(found.hessian))
-    bends = np.vecdot(flat.T @ found.hessian, flat.T) / np.vecdot(flat.T / scale, flat.T / scale)
-    if len(measures) and (np.abs(bends) < 1e-4).all():
+    if len(measures) and _is_ridge(best, found, flat):
         model, found = model.changed(is_redundant=True), without_directions(found, flat, measures)
         free[measures] = False
         found = found._replace(roughness=found.roughness * ~flat.any(axis=1))
@@ -97,6 +95,17 @@ def _at_minimum(exploration: Exploration, found: Expansion) -> Ending:
     return Ending(
         Optimum(model, theta, found.gradient, found.hessian, Status.CONVERGED, flat=flat_or_none), exploration
     )
+
+
+def _is_ridge(best: Descent, found: Expansion, flat: Array) -> bool:
+    """Scores also vanish along a direction that fits one row exactly, but not a little further on."""
+    model, scale = best.model, unit_scale(diagonal(found.hessian))
+    flat = flat / np.linalg.norm(flat.T / scale, axis=1)
+    if not (np.abs(np.vecdot(flat.T @ found.hessian, flat.T)) < 1e-4).all():
+        return False
+    nearby = best.theta + np.sqrt(model.n * model.unit) / 10 * flat.sum(axis=1) * ~best.is_pinned
+    there = model.expansion(nearby)
+    return there is None or len(model.redundancy(there.scores)[0]) > 0
 
 
 def _at_infinity(best: Descent, found: Expansion, way: Array) -> Optimum:

@@ -56,8 +56,9 @@ class Descent:
         """The direction in which parameters run to infinity, if any do."""
         if not math.isfinite(self.loss):
             return None
-        way = self._travel()
-        return self._plateau() if way is None else way
+        ray, axes = self.space.lift(self.theta[None]), self.space.lift(np.diag(self.theta))
+        ways = (self._plateau(ray), self._travel(), self._plateau(axes))
+        return next((way for way in ways if way is not None), None)
 
     def _travel(self) -> Array | None:
         """Near a minimum Newton's steps shrink. On the way to infinity they do not, while the gains fall to nothing."""
@@ -75,21 +76,15 @@ class Descent:
         at_zero = self.model.loss(last[None] - self.space.lift((1 - 1e-12) * last * runs))[0]
         return None if at_zero < self.loss + 1e-2 * self.model.unit else np.where(runs, last - before, 0.0)
 
-    def _plateau(self) -> Array | None:
-        """Directions in which the loss stays level away from zero, and rises towards it."""
-        theta, hessian, unit = self.theta, self.end.hessian[0], self.model.unit
+    def _plateau(self, ways: Array) -> Array | None:
+        """The sum of those ways along which the loss stays level away from zero, and rises towards it."""
+        unit = self.model.unit
+        ways = ways[~(np.abs(np.vecdot(ways @ self.end.hessian[0], ways)) > 1e-2 * unit) & ways.any(axis=1)]
+        rises = [self.model.loss(self.theta + np.outer([1, 3, -0.9, -1 + 1e-12, -2], way)) for way in ways]
+        away, back = np.split(np.reshape(rises, (-1, 5)) - self.loss, [2], axis=1)
         level = 1e-6 * unit + 10 * self.noise
-        axes = self.space.lift(np.diag(theta))[~(np.abs(diagonal(hessian)) * theta**2 > 1e-2 * unit) & (theta != 0)]
-        rays = self.space.lift(theta[None])[: int(not abs(theta @ hessian @ theta) > 1e-2 * unit)]
-        for directions in (axes, rays):
-            rises = [self.model.loss(theta + np.outer([1, 3, -0.9, -1 + 1e-12, -2], way)) for way in directions]
-            rises = np.reshape(rises, (-1, 5)) - self.loss
-            is_open = ((rises[:, :2] < level) & (rises[:, :2] > -1e-2 * unit - level)).all(axis=1) & (
-                rises[:, 2:] > 1e-2 * unit
-            ).any(axis=1)
-            if is_open.any():
-                return directions[is_open].sum(axis=0)
-        return None
+        is_open = ((away < level) & (away > -1e-2 * unit - level)).all(axis=1) & (back > 1e-2 * unit).any(axis=1)
+        return ways[is_open].sum(axis=0) if is_open.any() else None
 
     @cached_property
     def limit(self) -> float:
