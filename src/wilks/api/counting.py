@@ -211,7 +211,7 @@ def count_signals(
         reading.allow("an Eigenspectrum")
         if any(option is not None for option in (*framing, channel_axis, center or None)):
             raise InputError("An Eigenspectrum has no samples to centre, transpose or cut into frames.")
-        return SignalCount.of(_count_spectrum(x, settings), settings, x.values.shape[:-1], x.n)
+        return SignalCount._of(_count_spectrum(x, settings), settings, x.values.shape[:-1], x.n)
     with ExitStack() as cleanup:
         recording = _oriented(open_recording(x, reading, cleanup), channel_axis)
         if sample_rate is not None:
@@ -224,4 +224,4 @@ def count_signals(
             counted = _count_cut(recording, cut, center, settings)
         except FloatingPointError:
             raise recording.bad_sample() from None
-    return SignalCount.of(counted, settings, cut.shape, cut.groups[0].shape[1], recording, cut)
+    return SignalCount._of(counted, settings, cut.shape, cut.groups[0].shape[1], recording, cut)

@@ -44,7 +44,7 @@ class SignalCount(Result):
     _write_notes: Callable[[], tuple[str, ...]]
 
     @classmethod
-    def of(
+    def _of(
         cls,
         counted: Counted,
         settings: Settings,

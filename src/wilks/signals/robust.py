@@ -10,7 +10,7 @@ from wilks.signals.channels import Channels, inspect, is_all_signal, numerical_r
 from wilks.signals.coherent import Averaging
 from wilks.signals.conditioning import lag_one_correlation
 from wilks.signals.dominant import Floor, above_chance, dominant_count
-from wilks.signals.mending import as_it_is, mend
+from wilks.signals.mending import Mended, as_it_is, mend
 from wilks.signals.moments import Moments, inverse
 from wilks.signals.noise import Problem
 from wilks.signals.unequal import fit_noise
@@ -65,11 +65,26 @@ def _sure_rows(rows: Array | None, moments: Moments, values: Array) -> Array:
     return sure
 
 
-def _judge(problem: Problem, floor: Floor, values: Array) -> tuple[Array, Array, Array, Array]:
-    channels: Channels = problem.channels
-    chance = above_chance(channels.correlation_values, (~channels.dead).sum(axis=1), floor.n, floor.beta)
-    noiseless = channels.noiseless | is_all_signal(floor.order, floor.dimension, channels.unexplained)
-    return *_counts(floor, values, chance, noiseless, channels.rank), noiseless
+def _verdict(channels: Channels, mended: Mended, beta: int, values: Array) -> Verdict:
+    """`values` are the eigenvalues of the recording before it was mended."""
+    fit = mended.fit
+    floor = Floor(fit.order, fit.values, channels.dimension, mended.n, beta, fit.log_noise.any(axis=1))
+    chance = above_chance(channels.correlation_values, (~channels.dead).sum(axis=1), mended.n, beta)
+    noiseless = channels.noiseless | is_all_signal(fit.order, channels.dimension, channels.unexplained)
+    noisy = ~noiseless
+    return Verdict(
+        *_counts(floor, values, chance, noiseless, channels.rank),
+        noiseless=noiseless,
+        log_noise=fit.log_noise * noisy[:, None],
+        dead=channels.dead,
+        copied=channels.copied & noisy[:, None],
+        referenced=channels.referenced & noisy,
+        n_nulls=channels.n_nulls * noisy,
+        coloured=mended.coloured & noisy,
+        filtered=mended.filtered & noisy,
+        weighted=mended.weighted & noisy,
+        effective_share=mended.share,
+    )
 
 
 def count_robustly(
@@ -83,32 +98,13 @@ def count_robustly(
     # Each of the two noise models may raise a false alarm.
     problem = Problem(moments.covariance, channels, n, moments.beta, alpha / 2)
     mended = mend(frames, rows, moments, problem) if frames and rows is not None else as_it_is(problem)
-    fit, n = mended.fit, mended.n
     if averaging.is_used:
-        covariance, n = averaging.of(moments._replace(covariance=mended.covariance)), n * averaging.gain(moments)
-        values = covariance.eigenvalues()
+        covariance = averaging.of(moments._replace(covariance=mended.covariance))
+        values, n = covariance.eigenvalues(), mended.n * averaging.gain(moments)
         channels = inspect(covariance, values, moments.n, sure_rows)
         problem = Problem(covariance, channels, n, averaging.beta(moments), problem.alpha)
-        fit = fit_noise(problem)
-    *counts, noiseless = _judge(
-        problem, Floor(fit.order, fit.values, channels.dimension, n, problem.beta, fit.log_noise.any(axis=1)), values
-    )
-    noisy = ~noiseless
-    return Verdict(
-        counts[0],
-        counts[1],
-        counts[2],
-        noiseless,
-        fit.log_noise * noisy[:, None],
-        channels.dead,
-        channels.copied & noisy[:, None],
-        channels.referenced & noisy,
-        channels.n_nulls * noisy,
-        mended.coloured & noisy,
-        mended.filtered & noisy,
-        mended.weighted & noisy,
-        mended.share,
-    )
+        mended = mended._replace(n=n, fit=fit_noise(problem))
+    return _verdict(channels, mended, problem.beta, values)
 
 
 def judge_values(order: Array, values: Array, dimension: Array, noiseless: Array, n: float, beta: int) -> Verdict:
