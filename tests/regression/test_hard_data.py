@@ -140,6 +140,16 @@ def test_longley_and_filip_reach_the_certified_values():
     assert_allclose(filip.iloc[[0, 10]], [[-1467.48961423, 298.084530996], [-4.0296252508e-5, 8.9663283737e-6]], 1e-6)
 
 
+@np.errstate(all="ignore")
+def test_negative_binomial_derivatives_hold_where_a_step_has_overshot():
+    data, options = sample("negative_binomial")
+    model, theta = wilks.glm("y ~ x", data, **options)._estimate.model, np.array([[60, 0, 2.0]])
+    step = np.array([0, 0, 1e-5])
+    gradient, hessian = model.derivatives(theta)
+    assert gradient[0, 2] == pytest.approx((model.loss(theta + step) - model.loss(theta - step))[0] / 2e-5)
+    assert_allclose(hessian[:, 2], (model.gradient(theta + step) - model.gradient(theta - step)) / 2e-5, 1e-6, 1e-6)
+
+
 @pytest.mark.parametrize("mean", [1e4, 1e9])
 def test_rao_survives_large_counts_with_an_infinite_size(mean):
     x = np.column_stack([np.ones(30), np.linspace(-1, 1, 30)])

@@ -77,7 +77,7 @@ def peak_losses(y: Array, alpha: Array, orders: range) -> list[Array]:
     # For small counts the gamma functions, which are slow, are running sums.
     counts = np.arange(top + 1.0)
     scaled = alpha * counts
-    (remainder, slope), shrunk = log_remainder(scaled), counts / (1 + scaled)
+    (remainder, slope), shrunk = log_remainder(scaled, 1 + scaled), counts / (1 + scaled)
     terms = (np.log1p(scaled), shrunk, -shrunk * shrunk)
     own = (counts * (terms[0] - scaled * remainder), counts**2 * remainder, counts**3 * slope)
     tables = [own[order] + terms[order] - terms[order].cumsum(axis=-1) for order in orders]
@@ -150,7 +150,7 @@ class NegativeBinomialGlm(Glm):
         mean = family.mean(eta)
         shrink = 1 / (1 + family.alpha * mean)
         excess = (y - mean) * shrink
-        remainder, remainder_slope = log_remainder(family.alpha * excess)
+        remainder, remainder_slope = log_remainder(family.alpha * excess, (1 + family.alpha * y) * shrink)
         peak = peak_losses(block.y, family.alpha, range(1, 2 + hessian))
         slope = times(peak[0] - excess**2 * remainder, weights).sum(axis=-1)
         gradient = np.column_stack([block.x.rmatvec(times(first, weights)), slope])

@@ -45,10 +45,10 @@ def log_poisson_peak(count: Array) -> Array:
     return np.where(count > 0, -0.5 * (LOG_2PI + np.log(positive)) - stirling_error(1 / positive), 0.0)
 
 
-def log_remainder(z: Array) -> tuple[Array, Array]:
-    """(z - log(1 + z)) / z^2 and its derivative."""
-    value = (z - np.log1p(np.maximum(z, _ABOVE_MINUS_ONE))) / (z * z)
-    slope = (1 / (1 + z) - 2 * value) / z
+def log_remainder(z: Array, one_more: Array) -> tuple[Array, Array]:
+    """(z - log(1 + z)) / z^2 and its derivative. `one_more` is 1 + z, with the digits that z lacks near -1."""
+    value = (z - np.log1p(z, out=np.log(one_more), where=z > -0.5)) / (z * z)
+    slope = (1 / one_more - 2 * value) / z
     near = (np.abs(z) < 1e-3).nonzero()
     small = z[near]
     value[near], slope[near] = (

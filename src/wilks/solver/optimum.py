@@ -79,8 +79,7 @@ def exact_rule(model: Model) -> Rule:
 def minimise(model: Model, space: Subspace | None = None, starts: Iterable[Array] | None = None) -> Optimum:
     """The minimum from the first start that leads to one. Failing that, the best point found, with its status."""
     failures = []
-    for start in model.starts() if starts is None else starts:
-        theta, curvature = _warm_start(model, start[None]) if space is None else (space.place(start[None]), None)
+    for theta, curvature in _origins(model, space, model.starts() if starts is None else starts):
         if model.has_boundary and not np.isfinite(model.softened(0.1).loss(theta)[0]):
             continue
         found = _settle(model, newton(model, theta, exact_rule(model), space, curvature), space, theta)
@@ -145,7 +144,15 @@ def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance
     return solution
 
 
-def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
+def _origins(model: Model, space: Subspace | None, starts: Iterable[Array]) -> Iterator[tuple[Array, Array | None]]:
+    """Each start, after its warm version: a subsample that barely holds some level can send that far astray."""
+    for start in starts:
+        if space is None and (warm := _warm_start(model, start[None])):
+            yield warm
+        yield start[None] if space is None else space.place(start[None]), None
+
+
+def _warm_start(model: Model, theta: Array) -> tuple[Array, Array] | None:
     """A rough fit to a subsample, and its Hessian scaled up to all the rows."""
     sample = model.subsample()
     if sample is not None:
@@ -155,7 +162,7 @@ def _warm_start(model: Model, theta: Array) -> tuple[Array, Array | None]:
             model.is_defined_everywhere or np.isfinite(model.loss(rough.theta))
         ):
             return rough.theta, rough.hessian * (model.n / sample.n)
-    return theta, None
+    return None
 
 
 def _minimise_alone(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Optimum:
