@@ -68,10 +68,10 @@ class Search:
         else:
             self.distance = 8 * distance if self.outside == math.inf else (self.inside + self.outside) / 2
             self.done = self.outside - self.inside < max(self.tolerance / 100, 1e-3 * (self.tolerance > 1e-4))
-        # Where no value that can be fitted is rejected, the end of floating point is no end of the interval.
         self.distance = min(self.distance, self.farthest)
         if self.inside >= self.farthest:
             self.distance, self.done = math.inf, True
+        # Where no value that can be fitted is rejected, the end of floating point is no end of the interval.
         if self.distance > _FARTHEST or (
             self.is_lost and self.farthest == math.inf and self.outside < 1.1 * self.inside
         ):
