@@ -132,7 +132,7 @@ def run_searches(
                 # Scores of one sign keep their ratio to their spread as they fade, and would reject every value.
                 log_p = max(log_p, comparison.log_pvalue("lr"))
             score = float(special.ndtri_exp(log_p - math.log(2)) / critical)
-            search.update(score, _has_failed(comparison))
+            search.update(score, math.isnan(score) or _has_failed(comparison))
             search.guess = comparison.null.theta if comparison.null.is_regular else search.guess
         if not going:
             break

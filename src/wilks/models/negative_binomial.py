@@ -55,6 +55,9 @@ class NegativeBinomial(Family):
         shrink = 1 / (1 + self.alpha * mean)
         return (mean - y) * shrink, mean * shrink * shrink * (1 + self.alpha * y) if second else None
 
+    def fisher(self, eta: Array) -> Array:
+        return 1 / (np.exp(-eta) + self.alpha) if self.link.name == "log" else super().fisher(eta)
+
     def half_deviance(self, y: Array, mean: Array) -> Array:
         alpha, excess = np.maximum(self.alpha, 1e-100), y - mean
         shrunk = excess / (1 + alpha * y)
