@@ -8,6 +8,7 @@ from regression_cases import sample, statistics
 from scipy import integrate, linalg, stats
 
 import wilks
+from wilks.inference.intervals import inverted_intervals
 
 DATA, _ = sample("negative_binomial")
 X = np.column_stack([np.ones(120), DATA.x, DATA.g == "b", DATA.g == "c"])
@@ -68,3 +69,9 @@ def test_three_robust_tests(extra):
     a, b = linalg.eigvalsh(variance, bread[2:, 2:])
     tail = integrate.quad(lambda t: stats.chi2.sf(lr / (a * np.cos(t) ** 2 + b * np.sin(t) ** 2), 2), 0, np.pi)[0]
     assert fit.test("g", calibration="asymptotic").lr.pvalue == pytest.approx(tail / np.pi, rel=1e-7)
+
+
+@np.errstate(all="ignore")
+def test_a_test_without_a_value_gives_no_interval():
+    estimate = wilks.glm("y ~ x", DATA, family="poisson")._estimate
+    assert np.isnan(inverted_intervals(estimate, np.array([1]), 0.95, lambda comparison: np.nan)).all()

@@ -105,7 +105,8 @@ def inverted_intervals(
                 ends[line, side] = found
     run_searches(estimate, searches.values(), level, log_pvalue)
     for place, search in searches.items():
-        ends[place] = search.value if search.done else np.nan
+        has_no_value = search.is_lost and not search.inside
+        ends[place] = search.value if search.done and not has_no_value else np.nan
     return ends.clip(limits[0, :, None], limits[1, :, None])
 
 
