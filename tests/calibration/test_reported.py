@@ -235,3 +235,17 @@ def test_six_events_for_sixteen_coefficients_keep_the_level():
 def test_sign_flips_do_not_make_a_few_events_look_certain():
     result = wilks.glm_xy(*logistic(40, 6, 3, intercept=-2), family="binomial").test("x5", calibration="robust")
     assert result.pvalue > result.lr.pvalue / 2
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("poisson", "inverse"), ("poisson", "identity"), ("negative_binomial", "log"), ("binomial", "cauchit")],
+)
+@pytest.mark.parametrize("options", [{}, {"information": "observed"}, {"cluster": "c"}])
+def test_tiny_sparse_tables_always_get_a_pvalue(family, link, options):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        y = rng.negative_binomial(0.5, 0.4, 12).clip(0, 1 if family == "binomial" else None)
+        table = {"y": y, "x": rng.random(12), "g": np.resize(list("abc"), 12), "c": np.arange(12) // 3}
+        result = wilks.glm("y ~ x + g", table, family=family, link=link, **options).test("x", n_resamples=19)
+        assert 0 < result.pvalue <= 1 or np.isnan(result.lr.statistic)

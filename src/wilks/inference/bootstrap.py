@@ -25,23 +25,24 @@ def refit_cost(comparison: Comparison) -> float:
     return fits * steps * 1e-9 * (model.n_pieces * (5 + model.size**2 / 40) + 300 + model.size**3 / 5)
 
 
-def null_truth(comparison: Comparison) -> Array:
+def null_truth(comparison: Comparison) -> Array | None:
     """The null parameters to draw from, with the estimate's bias removed (Firth) where it can run to infinity.
 
     With few events for each coefficient the null fit is too sharp. Most of its draws would be separated, their
-    statistics near zero, and the one observed would look rare.
+    statistics near zero, and the one observed would look rare. None if there is no such fit.
     """
     model, space = comparison.estimate.model, comparison.hypothesis.small
     theta = space.place(next(model.starts())[None])[0] if comparison.null.flat is not None else comparison.null.theta
     theta = np.where(np.arange(model.size) < model.coordinates.n_free, theta, comparison.null.theta)
-    for _ in range(30):
+    for _ in range(100):
         axes = symmetric_root(space.inverse(model.information(theta[None])[0]))
         slope = model.reduce_units(theta, partial(_adjusted_score, comparison.estimate.dispersion), axes)
-        step = axes @ slope
-        theta = theta + step / max(float(np.linalg.norm(slope)) / 2, 1)
+        theta = theta + axes @ slope / max(float(np.linalg.norm(slope)) / 2, 1)
         if not slope @ slope > 1e-3:
             break
-    return theta
+    # Removing the bias costs about half a unit of loss for each coefficient; far more means that it ran away.
+    is_near = model.loss(theta[None])[0] < comparison.null.loss + 2 * model.size * comparison.estimate.dispersion
+    return theta if is_near and slope @ slope < 0.1 else None
 
 
 def _adjusted_score(dispersion: float, units: Units) -> Array:

@@ -1,7 +1,7 @@
 """The p-value to report: the cheapest method that holds its level on these data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -59,7 +59,15 @@ class Calibration:
         """None where there is nothing to check, or nothing to check it with."""
         estimate = self.comparison.estimate
         is_checkable = estimate.model.has_units and self.comparison.is_valid and estimate.dispersion > 0
-        return Diagnosis(self.comparison) if is_checkable else None
+        return Diagnosis(self._expected) if is_checkable else None
+
+    @property
+    def _expected(self) -> Comparison:
+        """The theory behind the rule is for the expected information, which is also never indefinite."""
+        comparison, estimate = self.comparison, self.comparison.estimate
+        if not (estimate.observed and estimate.model.has_units and estimate.model.has_expected_information):
+            return comparison
+        return replace(comparison, estimate=replace(estimate, observed=False))
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -106,9 +114,10 @@ class Calibration:
     def reported(self) -> PValue:
         comparison, diagnosis, calibration = self.comparison, self.diagnosis, self.settings.calibration
         if not comparison.is_valid:
-            return PValue(
-                comparison.log_pvalue("lr"), "impossible null" if comparison.df and comparison.is_impossible else "none"
-            )
+            is_refuted = comparison.df and comparison.is_impossible
+            return PValue(comparison.log_pvalue("lr"), "impossible null" if is_refuted else "none")
+        if diagnosis and diagnosis.comparison is not comparison and calibration in ("auto", "robust"):
+            return Calibration(diagnosis.comparison, self.settings).reported
         if calibration == "bootstrap":
             test = "rao" if diagnosis else "lr"
             return self._bootstrapped(test, self.resampled[:, TESTS.index(test)])

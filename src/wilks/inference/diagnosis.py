@@ -38,7 +38,7 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """For a valid comparison of a model that `has_units`."""
+    """For a valid comparison, with the expected information, of a model that `has_units`."""
 
     comparison: Comparison
 
@@ -48,19 +48,13 @@ class Diagnosis:
 
     @cached_property
     def null_axes(self) -> Axes:
-        comparison, is_observed = self.comparison, self.estimate.observed
-        information = self._expected.information_at(comparison.null) if is_observed else comparison.null_information
-        return split_axes(information, comparison.hypothesis)
-
-    @property
-    def _expected(self) -> Estimate:
-        return Estimate(self.estimate.model, self.estimate.optimum) if self.estimate.observed else self.estimate
+        return split_axes(self.comparison.null_information, self.comparison.hypothesis)
 
     @cached_property
     def survey(self) -> Survey:
         """At the full fit. On large data a sample of the rows is enough, if it shows nothing amiss."""
         optimum, dispersion = self.estimate.optimum, self.estimate.dispersion
-        model, information = optimum.smooth_model, self._expected.information
+        model, information = optimum.smooth_model, self.estimate.information
         root = optimum.root if information is optimum.hessian else None
         axes = leverage_axes(information, self.comparison.hypothesis, root)
         sample = model.thinned(int(np.clip(model.n / 16, 5000, 30_000))) if not model.n_clusters else model
@@ -129,7 +123,7 @@ class Diagnosis:
     def is_overfitted(self) -> bool:
         """Whether the null fit has so few events for each coefficient that its own draws would often be separated."""
         model = self.estimate.model
-        if not model.can_recede or model.has_boundary or self.expansion is None:
+        if not (model.can_recede and model.is_defined_everywhere) or self.expansion is None:
             return False
         return self.expansion.crowding > 1 or self.comparison.null.flat is not None
 
@@ -141,13 +135,14 @@ class Diagnosis:
 
     @cached_property
     def expansion(self) -> Expansion | None:
-        """None where the survey shows that it is not needed, or where it would cost too much."""
+        """None where the survey shows that it is not needed, or where it would cost too much or overflows."""
         model, null, df = self.estimate.model, self.comparison.null, self.comparison.df
         if model.n > _LARGE and self._coarse_index(self.carriers, "wald") < NEGLIGIBLE:
             return None
         if model.n_pieces * model.size**2 * df > MOST_WORK or not self.null_axes.tested.shape[1]:
             return None
-        return expand(null.smooth_model, null.theta, self.null_axes, self.estimate.dispersion)
+        found = expand(null.smooth_model, null.theta, self.null_axes, self.estimate.dispersion)
+        return found if np.isfinite(found).all() else None
 
     def _coarse_index(self, seen: Survey, test: str) -> float:
         df = self.comparison.df
@@ -215,10 +210,8 @@ class Diagnosis:
         is_plain = optimum.is_regular and not (estimate.uses_sandwich or hypothesis.surface)
         if not is_plain or not comparison.wald < 0.8 * comparison.lr:
             return False
-        model, further = estimate.model, optimum.theta + 1e-3 * (comparison.big.theta - comparison.null.theta)
-        information = (
-            model.derivatives(further[None]).hessian if estimate.observed else model.information(further[None])
-        )
+        further = optimum.theta + 1e-3 * (comparison.big.theta - comparison.null.theta)
+        information = estimate.model.information(further[None])
         covariance = estimate.dispersion * Subspace.whole(len(further)).inverse(information[0])
         return wald_statistic(further, covariance, hypothesis) < comparison.wald
 

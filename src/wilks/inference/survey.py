@@ -106,7 +106,7 @@ def _variance_moments(units: Units, relative: Array, leverage: Array, rough: Arr
 
 def _contrasts(moments: Array, model: Model) -> tuple[Contrast, ...]:
     sums, doubled, covariance = moments[0], moments[1], moments[2:]
-    ratios = 1 + sums / doubled
+    ratios = 1 + np.where(doubled > 0, sums / doubled, 0.0)
     if not model.estimates_dispersion and model.size == model.coordinates.n_free:
         scores = sums / np.sqrt(covariance.diagonal())
         return tuple(Contrast(float(scores[feature]), float(ratios[feature])) for feature in (0, 2, 3))
