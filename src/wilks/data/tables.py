@@ -35,7 +35,7 @@ def read_table(path: Any, *, wanted: Collection[str] = (), sheet: Any = None, he
     any other column it leaves the column as text. `header=None` takes a first row of numbers as data, and the columns
     of a table without a header are named "0", "1", ...
     """
-    table = _open(path, _files(path), wanted, sheet, header)
+    table = open_file(path, wanted, sheet, header)
     if not isinstance(table, BatchedTable):
         return table
     check_distinct(table.names, wanted or table.names)
@@ -46,8 +46,7 @@ def read_table(path: Any, *, wanted: Collection[str] = (), sheet: Any = None, he
 
 def file_source(path: Any, wanted: Collection[str], sheet: Any = None) -> Source:
     """Open a file or a folder, and read no more than is later fetched."""
-    files = _files(path)
-    table = _open(path, files, wanted, sheet, header=True)
+    table = open_file(path, wanted, sheet, header=True)
     if not isinstance(table, BatchedTable):
         return memory_source(table)
 
@@ -57,7 +56,7 @@ def file_source(path: Any, wanted: Collection[str], sheet: Any = None) -> Source
         return arrow_chunk(whole, names)
 
     def stream(names: Collection[str], labels: Collection[str]) -> Any:
-        if not files or not table.is_large(len(names)):
+        if path == "-" or not table.is_large(len(names)):
             return None
         from wilks.data.streams import FileBatches, FileParts
 
@@ -92,8 +91,9 @@ def _stamps(path: Path) -> list[tuple[Path, int, int]]:
     return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in _files(path)]
 
 
-def _open(path: Any, files: list[Path], wanted: Collection[str], sheet: Any, header: bool | None) -> Any:
+def open_file(path: Any, wanted: Collection[str], sheet: Any, header: bool | None) -> Any:
     """A `BatchedTable`, or a DataFrame if the format can only be read whole."""
+    files = _files(path)
     kind = _format(files[0]) if files else ""
     if sheet is not None and kind not in _WORKBOOKS:
         raise InputError(f"Only a workbook has sheets, and {path} is not one.")

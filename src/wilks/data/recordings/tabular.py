@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wilks.data import tables
 from wilks.data.cells import MISSING_MARKS
 from wilks.data.files import BatchedTable, GridTable, reading
 from wilks.data.recordings.binary import SampleType, interleaved
 from wilks.data.recordings.recording import Recording, from_array, from_dask
 from wilks.data.sources import check_distinct
+from wilks.data.tables import open_file
 from wilks.errors import InputError, listed, unknown
 from wilks.numerics.progress import with_progress
 from wilks.numerics.types import Array
@@ -203,9 +203,9 @@ def _spooled(batches: Iterator[Any], columns: Sequence[str] | None, cleanup: Exi
 
 def open_table(path: Any, columns: Sequence[str] | None, sheet: Any, cleanup: ExitStack) -> Recording:
     """A table in a file, with or without a header."""
-    table = tables._open(path, tables._files(path), columns or (), sheet, header=None)
+    table = open_file(path, columns or (), sheet, header=None)
     if isinstance(table, GridTable) and path != "-" and _is_dated_row(table.names):
-        table = tables._open(path, tables._files(path), (), sheet, header=False)
+        table = open_file(path, (), sheet, header=False)
     if not isinstance(table, BatchedTable):
         return from_table(table, columns)
     check_distinct(table.names, columns or table.names)
