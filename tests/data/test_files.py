@@ -200,7 +200,7 @@ def test_r_writes_missing_text_without_quotes(tmp_path):
         ('y,x\n1,"a\n2,b\n3,c\n', "a.csv", "quote is not closed"),
         ("y,x,x\n1,2,3\n", "a.csv", "2 columns named 'x'"),
         ("id,y,x\na,1,2\nb,3,4\nTotal,4,6\n", "a.csv", "totals"),
-        (gzip.compress(b"y,x\n" + b"1,2\n" * 99)[:-12], "a.csv.gz", "Cannot read"),
+        (gzip.compress(b"y,x\n" + b"1,2\n" * 99, mtime=0)[:-12], "a.csv.gz", "Cannot read"),
         ("y,x\n1,2\n", "a.parquet", "Cannot read"),
         ("y,x\n1,2\n", "a.xlsx", "Cannot read"),
     ],

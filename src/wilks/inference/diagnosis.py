@@ -200,7 +200,8 @@ class Diagnosis:
         if not self.estimate.model.can_vary_more:
             return False
         leans = any(score > _LEAN and ratio > 1 + self._harmless_excess for score, ratio in self.survey.contrasts)
-        return leans or self.contradiction is not None or self.carriers.concentration > 2 * FEW_ROWS
+        is_clear = self.contradiction is not None and abs(self.contradiction.score) > _CLEAR
+        return leans or is_clear or self.carriers.concentration > 2 * FEW_ROWS
 
     @cached_property
     def wald_shrinks(self) -> bool:
