@@ -308,14 +308,16 @@ def tally(block: Block) -> Tally:
     y, weights, n_rows = block.y, prior(block), len(block.y)
     if not n_rows:
         return Tally(0, 0, 0, math.inf, -math.inf, False, False, False, False)
+    is_binary = not np.count_nonzero(y * y != y)
+    has_fractions = not (is_binary and block.trials is None) and is_fractional(times(y, block.trials))
     return Tally(
         n_rows if block.frequency is None else float(block.frequency.sum()),
         n_rows if weights is None else float(weights.sum()),
         float(times(y, weights).sum()),
         float(y[y.argmin()]),
         float(y[y.argmax()]),
-        is_fractional(times(y, block.trials)) and (block.weight is None or is_fractional(y * precision(block))),
+        has_fractions and (block.weight is None or is_fractional(y * precision(block))),
         is_fractional(precision(block)),
         is_fractional(block.frequency),
-        bool(np.count_nonzero(y * y != y) or (block.trials is not None and block.trials.max() > 1)),
+        bool(not is_binary or (block.trials is not None and block.trials.max() > 1)),
     )

@@ -1,5 +1,6 @@
 """Design matrices behind one interface. Leading axes of an argument are a batch."""
 
+import threading
 from abc import ABC, abstractmethod
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,6 +11,8 @@ from wilks.numerics.types import Array
 
 # Four megabytes of float64: small enough to stay in cache between two products, large enough to hide Python's cost.
 BLOCK_CELLS = 1 << 19
+
+_local = threading.local()
 
 
 class Design(ABC):
@@ -97,6 +100,15 @@ def _outer_products(x: Array) -> Array:
     return products
 
 
+def _scratch_like(x: Array) -> Array:
+    """This thread's working array, good until the next call. Fresh memory would cost more than the product."""
+    if x.size > 2 * BLOCK_CELLS:
+        return np.empty_like(x)
+    if len(getattr(_local, "cells", ())) <= x.size:
+        _local.cells = np.empty(x.size + 1)
+    return _local.cells[: x.size].reshape(x.shape, order="F" if x.strides[0] < x.strides[1] else "C")
+
+
 class DenseDesign(Design):
     """A NumPy array of any order and real type. Other types than float64 are converted a block at a time."""
 
@@ -129,7 +141,7 @@ class DenseDesign(Design):
             return np.reshape(grams, (*weights.shape[:-1], columns, columns))
         if weights.min(initial=0) < 0:
             return (x.T * weights) @ x
-        scaled = x * np.sqrt(weights)[:, None]
+        scaled = np.multiply(x, np.sqrt(weights)[:, None], out=_scratch_like(x))
         return scaled.T @ scaled  # A symmetric product: half the work.
 
     @cached_property
