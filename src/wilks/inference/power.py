@@ -25,6 +25,7 @@ from wilks.solver.newton import Status
 from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.subspace import Subspace
 
+_LEAST_WALD_SPREAD = 0.15
 _LOCAL = 1e-9  # Below this noncentrality the lemma is exact to more digits than a null fit would keep.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _CERTAIN = 1e6  # A noncentrality at which the power is 1 at any level.
@@ -143,6 +144,8 @@ class Effect:
         spread = variance / (4 * statistic * population.dispersion)
         if not 0 < spread < math.inf:
             raise _no_formula()
+        if test == "wald":  # Near its peak in the effect Wald's slope vanishes, but its variance does not.
+            spread = max(spread, _LEAST_WALD_SPREAD)
         distinct, places = np.unique(shares, return_inverse=True)
         scatter = np.bincount(places, shares * (by_row * model.n / statistic - 1) ** 2)
         return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter)
