@@ -20,3 +20,11 @@ def test_levels_without_events_change_nothing_else(family):
     tests = ["rao", "wald", "lr"]
     pd.testing.assert_frame_equal(*(fit.anova(calibration="asymptotic")[tests].drop("g") for fit in (whole, rest)))
     pd.testing.assert_frame_equal(whole.confint().loc[rest.coef.index], rest.confint())
+
+
+@pytest.mark.parametrize("family", ["quasibinomial", "quasipoisson"])
+def test_separation_that_leaves_no_residual_gives_no_pvalue(family):
+    trials = 10 if family == "quasibinomial" else None
+    fit = wilks.glm("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [0, 0, 0, 0, 1]}, family=family, trials=trials)
+    assert np.isnan([fit.dispersion, fit.test("x").pvalue, fit.test("x").lr.pvalue]).all()
+    assert "estimate the dispersion" in str(fit)

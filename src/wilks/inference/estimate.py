@@ -45,6 +45,8 @@ class Estimate:
             return math.nan
         optimum = self.optimum
         squares = 2 * optimum.loss if self.model.is_quadratic else optimum.model.pearson(optimum.theta[None])[0]
+        if optimum.recession is not None and squares < 1e-16 * self.model.loss(next(self.model.starts())[None])[0]:
+            return math.nan  # Separation has left only rows that are fitted exactly, and they show no variance.
         return float(squares / self.df_resid)
 
     def information_at(self, optimum: Optimum) -> Array:
