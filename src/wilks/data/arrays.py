@@ -23,7 +23,7 @@ from wilks.data.regression import (
 )
 from wilks.errors import InputError, listed
 from wilks.numerics.blocks import Block, MemoryRows
-from wilks.numerics.design import DenseDesign, Design, SparseDesign, slices
+from wilks.numerics.design import DenseDesign, SparseDesign, slices
 from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
 
@@ -59,7 +59,7 @@ def _sorted_as(names: Sequence[str], columns: Sequence[Any]) -> list[Any]:
     return [by_spelling[name] for name in names]
 
 
-def as_design(x: Any) -> Design:
+def as_design(x: Any) -> DenseDesign | SparseDesign:
     """A dense or sparse matrix. Small and sparse ones are copied."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x):
         if x.ndim != 2 or x.dtype.kind not in "fiub":
@@ -156,8 +156,8 @@ def _response(y: Any, n_rows: int, categorical: bool) -> tuple[Array, tuple[Any,
     return labels.codes.astype(float), tuple(python_values(labels.levels))
 
 
-def _check_finite(design: Design, names: Sequence[str]) -> None:
-    if isinstance(design, SparseDesign) and np.isfinite(design.values.data).all():
+def _check_finite(design: DenseDesign | SparseDesign, names: Sequence[str]) -> None:
+    if np.isfinite(design.values.data if isinstance(design, SparseDesign) else design.values).all():
         return
     for rows in slices(design.shape[0], design.dense_rows):
         values = design.take(rows).toarray()

@@ -88,7 +88,7 @@ def as_vector(name: str, values: Any, n_rows: int) -> Array:
 
 def require(holds: Array, name: str, values: Array, rule: str, positions: Array | None = None) -> None:
     """Refuse the first value that breaks a rule. `positions` maps back to the user's rows, counted from 1."""
-    if not holds.all():
+    if np.count_nonzero(holds) < len(holds):
         first = int(holds.argmin())
         row = first if positions is None else int(positions[first])
         raise InputError(f"{name} must be {rule}, but row {row + 1:,} has {values[first]:g}.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.inference.hypotheses import Hypothesis
-from wilks.numerics.linalg import complement, safe_inverse_root, symmetric_root
+from wilks.numerics.linalg import complement, safe_inverse_root
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
 
@@ -18,12 +18,12 @@ class Axes(NamedTuple):
 
     @property
     def joined(self) -> Array:
-        return np.hstack(self)
+        return np.concatenate(self, axis=1)
 
 
 def split_axes(information: Array, hypothesis: Hypothesis) -> Axes:
     """The nuisance axes span the small model."""
-    nuisance = symmetric_root(hypothesis.small.inverse(information))
+    nuisance = hypothesis.small.inverse_root(information)
     return Axes(_beyond(nuisance, hypothesis.big or Subspace.whole(len(information)), information), nuisance)
 
 
@@ -44,5 +44,5 @@ def leverage_axes(information: Array, hypothesis: Hypothesis, root: Array | None
 
 
 def _beyond(part: Array, space: Subspace, information: Array) -> Array:
-    root = symmetric_root(space.inverse(information))
+    root = space.inverse_root(information)
     return root @ complement(root.T @ (information @ part))

@@ -7,14 +7,13 @@ import numpy as np
 
 from wilks.inference.comparison import Comparison, score_statistic
 from wilks.models.base import Model, Units
-from wilks.numerics.linalg import descent_step, symmetric_root
+from wilks.numerics.linalg import descent_step
 from wilks.numerics.types import Array
+from wilks.solver.boundary import LIGHTEST_BARRIER
 from wilks.solver.mending import mended_batch
 from wilks.solver.newton import Solution, Status
 from wilks.solver.optimum import Optimum, minimise_batch
 from wilks.solver.subspace import Subspace
-
-_BARRIER = 1e-11
 
 
 def refit_cost(comparison: Comparison) -> float:
@@ -35,7 +34,7 @@ def null_truth(comparison: Comparison) -> Array | None:
     theta = space.place(next(model.starts())[None])[0] if comparison.null.flat is not None else comparison.null.theta
     theta = np.where(np.arange(model.size) < model.coordinates.n_free, theta, comparison.null.theta)
     for _ in range(100):
-        axes = symmetric_root(space.inverse(model.information(theta[None])[0]))
+        axes = space.inverse_root(model.information(theta[None])[0])
         slope = model.reduce_units(theta, partial(_adjusted_score, comparison.estimate.dispersion), axes)
         theta = theta + axes @ slope / max(float(np.linalg.norm(slope)) / 2, 1)
         if not slope @ slope > 1e-3:
@@ -98,7 +97,7 @@ def _refit(model: Model, start: Array, space: Subspace | None, *, widely: bool =
 def _information(comparison: Comparison, model: Model, solution: Solution) -> Array:
     if comparison.estimate.observed or not model.has_expected_information:
         return solution.hessian
-    return (model.softened(_BARRIER) if model.has_boundary else model).information(solution.theta)
+    return (model.softened(LIGHTEST_BARRIER) if model.has_boundary else model).information(solution.theta)
 
 
 def _rao(comparison: Comparison, model: Model, null: Solution) -> Array:

@@ -40,10 +40,10 @@ class Settings(NamedTuple):
             raise InputError(f"n_resamples must be a whole number of at least 1, not {n_resamples!r}.")
         check_limit("resamples", int(n_resamples), MAX_RESAMPLES)
         try:
-            generator = np.random.default_rng(rng)
+            is_seed = isinstance(rng, int | np.integer) and rng >= 0
+            seed = rng if is_seed else np.random.default_rng(rng).integers(1 << 62)
         except (TypeError, ValueError) as error:
             raise InputError(f"rng must be a whole number of zero or more, or a NumPy generator: {error}.") from error
-        seed = rng if isinstance(rng, int | np.integer) else generator.integers(1 << 62)
         return cls(calibration, int(n_resamples), int(seed))
 
 

@@ -130,7 +130,7 @@ class Comparison:
         involved = self.hypothesis.small.equations()[0] if surface is None else surface.rows
         if not self.df or not estimate.optimum.is_determined(involved).all():
             return math.nan
-        if estimate.resting.any():
+        if estimate.is_resting:
             return resting_wald(estimate, self.hypothesis)
         if surface is None:
             return wald_statistic(estimate.optimum.theta, estimate.covariance, self.hypothesis)

@@ -58,7 +58,7 @@ class Estimate:
     def bread_at(self, optimum: Optimum, information: Array, space: Subspace | None = None) -> Array:
         """The inverse information within a subspace. A shape that rests on its bound counts as known."""
         if optimum.root is not None and information is optimum.hessian and self.model.bounds is None:
-            return optimum.root @ optimum.root.T
+            return optimum.root.dot(optimum.root.T)
         if space is None and self.model.bounds is None and (root := safe_inverse_root(information)) is not None:
             return root @ root.T
         space = space or Subspace.whole(self.model.size)
@@ -73,7 +73,7 @@ class Estimate:
 
     @cached_property
     def bread(self) -> Array:
-        space = Subspace.whole(self.model.size).holding(self.resting) if self.resting.any() else None
+        space = Subspace.whole(self.model.size).holding(self.resting) if self.is_resting else None
         return self.bread_at(self.optimum, self.information, space)
 
     def resting_at(self, optimum: Optimum) -> Array:
@@ -87,6 +87,10 @@ class Estimate:
     def resting(self) -> Array:
         """The estimates on their bounds. They have no standard error, and the others' take them as known."""
         return self.resting_at(self.optimum)
+
+    @property
+    def is_resting(self) -> bool:
+        return self.model.bounds is not None and bool(self.resting.any())
 
     @cached_property
     def preference(self) -> Array:
@@ -125,7 +129,7 @@ class Estimate:
     def coefficients(self) -> Array:
         """NaN where aliased or unidentified, and infinite where the estimate does not exist."""
         coordinates, optimum = self.model.coordinates, self.optimum
-        values = np.array(coordinates.to_coefficients(optimum.theta))
+        values = coordinates.to_coefficients(optimum.theta).copy()
         if optimum.on_boundary:  # The barrier stops just short of a coefficient that the edge holds at zero.
             sizes = np.abs(values) / coordinates.scale
             values[sizes < 1e-9 * sizes.max()] = 0
@@ -139,7 +143,7 @@ class Estimate:
     @cached_property
     def coefficient_covariance(self) -> Array:
         coordinates = self.model.coordinates
-        if coordinates.matrix is None and self.optimum.flat is None and not self.resting.any():
+        if coordinates.matrix is None and self.optimum.flat is None and not self.is_resting:
             return self.covariance[: coordinates.n_free, : coordinates.n_free]
         valid = np.isfinite(self.coefficients) & ~self.rows[:, self.resting].any(axis=1)
         return np.where(valid & valid[:, None], self.rows @ self.covariance @ self.rows.T, np.nan)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from wilks.inference.axes import Axes
 from wilks.inference.survey import roughness
@@ -50,9 +51,10 @@ class Expansion(NamedTuple):
     def corrected_rao(self, statistic: float) -> float:
         """The least x whose critical value x (1 + h(x)) reaches the statistic. It is referred to chi-square."""
         constant, plus, minus = (self.inflation("rao", x) for x in (0.0, 1.0, -1.0))
-        roots = np.roots([(plus + minus) / 2 - constant, (plus - minus) / 2, 1 + constant, -statistic])
-        real = roots.real[(np.abs(roots.imag) <= 1e-9 * np.abs(roots)) & (roots.real >= 0)]
-        return float(real.min(initial=2 * statistic))  # The factor is never taken below 1/2.
+        linear, square = (plus - minus) / 2 * statistic, ((plus + minus) / 2 - constant) * statistic**2
+        # The factor f = 1 + h(statistic / f) solves a cubic, whose companion matrix this is.
+        real, imaginary, *_ = lapack.dgeev([[1 + constant, linear, square], [1, 0, 0], [0, 1, 0]], 0, 0)
+        return statistic / max([0.5, *real[np.abs(imaginary) <= 1e-9 * np.abs(real)].tolist()])
 
 
 def sensitivity(df: int) -> float:
@@ -74,7 +76,8 @@ def expand(model: Model, theta: Array, axes: Axes, dispersion: float) -> Expansi
         product = np.einsum("aij,aij->ij", left, right)
         return np.array([product[t, t].sum(), product[t, n].sum(), product[n, n].sum()])
 
-    squares, bends, mixed = blocks(skew, skew), blocks(bend, bend), blocks(skew, bend)
+    squares = blocks(skew, skew)
+    bends, mixed = (blocks(bend, bend), blocks(skew, bend)) if len(cubes) > 1 else (squares, squares)
     cubic = (bends / 6 - (2 * bends - 3 * mixed + squares) / 3) @ [1, 3, 3]
     bartlett = ((r_bend + p) @ (r_bend + p) - p[n] @ p[n] + own_lr + 2 * cross_lr) / 4 + cubic
     a1 = 3 * p[t] @ p[t] + 6 * p[n] @ r[n] + 6 * (2 * mixed[2] - bends[2]) - 6 * cross
@@ -88,9 +91,9 @@ def expand(model: Model, theta: Array, axes: Axes, dispersion: float) -> Expansi
 def _sums(q: int, is_curved: bool, units: Units) -> tuple[Array, Array, Array]:
     z = units.z.reshape(-1, units.z.shape[-1])
     own, rest = np.vecdot(z[:, :q], z[:, :q]), np.vecdot(z[:, q:], z[:, q:])
-    copies = np.repeat(units.copies, units.z.shape[1])
+    copies = units.copies.repeat(units.z.shape[1])
     skew, kurtosis, bend, rough = (part.ravel() for part in (*units[2:5], roughness(units, 1.0)))
-    vectors = (copies * np.stack([skew * own, bend * own, bend * rest])) @ z
+    vectors = (copies * np.array([skew * own, bend * own, bend * rest])) @ z
     cubes = np.array(
         [[(z.T * (copies * third * z[:, a])) @ z for a in range(q)] for third in (skew, bend)[: 1 + is_curved]]
     )

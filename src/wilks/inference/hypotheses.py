@@ -51,9 +51,11 @@ def constrain(estimate: Estimate, statement: Statement) -> Hypothesis:
     if statement.curves:
         return _curved(estimate, statement)
     coordinates, size = estimate.model.coordinates, estimate.model.size
-    given = np.array(statement.given, dtype=np.intp)[:, None] == np.arange(len(coordinates.scale))
-    system = np.column_stack([np.vstack([given, statement.rows]), np.append(np.zeros(len(given)), statement.values)])
-    tested = np.arange(len(system)) >= len(given)
+    n_given = len(statement.given)
+    system = np.zeros((n_given + len(statement.rows), len(coordinates.scale) + 1))
+    system[range(n_given), statement.given] = 1
+    system[n_given:, :-1], system[n_given:, -1] = statement.rows, statement.values
+    tested = np.arange(len(system)) >= n_given
     notes = []
     if coordinates.null is not None:
         if not statement.is_term and not coordinates.is_estimable(statement.rows).all():
@@ -61,11 +63,11 @@ def constrain(estimate: Estimate, statement: Statement) -> Hypothesis:
         system, tested = _estimable_part(system, tested, coordinates.null, coordinates.scale)
     independent = _independent(system, coordinates.scale, statement)
     system, tested = system[independent], tested[independent]
-    if tested.sum() < len(statement.rows):
+    if (df := np.count_nonzero(tested)) < len(statement.rows):
         cause = "are aliased with other terms" if statement.is_term else "repeat the others"
-        notes.append(f"{len(statement.rows) - tested.sum()} of {len(statement.rows)} constraints {cause}.")
+        notes.append(f"{len(statement.rows) - df} of {len(statement.rows)} constraints {cause}.")
     rows, values = coordinates.to_parameters(system[:, :-1], size), system[:, -1]
-    big = None if tested.all() else Subspace.where(rows[~tested], values[~tested], estimate.preference)
+    big = None if df == len(rows) else Subspace.where(rows[~tested], values[~tested], estimate.preference)
     small = Subspace.where(rows, values, estimate.preference)
     return Hypothesis(statement.label, rows[tested], small, big, notes=tuple(notes))
 

@@ -161,7 +161,7 @@ def loses_parameters(comparison: "Comparison") -> bool:
         return False
 
     def least_share(at_null: Array, at_full: Array) -> float:
-        root = symmetric_root(small.inverse(at_full))
+        root = small.inverse_root(at_full)
         shares = root.T @ at_null @ root
         return float(np.abs(np.linalg.eigvalsh(shares)).min(initial=1)) if np.isfinite(shares).all() else 0.0
 

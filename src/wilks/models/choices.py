@@ -14,7 +14,7 @@ import numpy as np
 from wilks.models.base import Concordance, Derivatives, Model, Total, Units
 from wilks.models.regression import is_fractional, times
 from wilks.numerics.blocks import Block, MemoryRows, add
-from wilks.numerics.conditioning import Coordinates, rebase
+from wilks.numerics.conditioning import Coordinates, conditioned
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, indicator, slices
 from wilks.numerics.digests import Digest
 from wilks.numerics.threads import parallel_map
@@ -233,7 +233,7 @@ class ConditionalLogit(Model):
 
 
 def _conditioned(x: Array) -> tuple[Array, Coordinates]:
-    coordinates = rebase(MemoryRows(Block(DenseDesign(x), np.empty(len(x)))), lambda _: None)[1]
+    coordinates = conditioned(MemoryRows(Block(DenseDesign(x), np.empty(len(x)))), lambda _: None)
     return x if coordinates.matrix is None else x @ coordinates.matrix, coordinates
 
 

@@ -120,7 +120,7 @@ class Binomial(Family):
         return 2 / (1 + np.exp(eta)) - 1
 
     def first_guess(self, y: Array, average: float, weight: Array | float) -> Array:
-        return (weight * y + 0.5) / (weight + 1)
+        return (weight * y + 0.5) / (weight + 1.0)
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
@@ -149,7 +149,7 @@ class Binomial(Family):
         if self.is_canonical:
             # The hottest lines in the package: in place, and with exp, which is quicker than expit.
             mean = np.exp(-eta)
-            mean += 1
+            mean += 1.0
             np.reciprocal(mean, out=mean)
             return mean - y, mean - mean * mean if second else None
         up, down = self.link.hazards(eta)

@@ -104,12 +104,10 @@ class Glm(RegressionModel):
     def _working_response(self, block: Block) -> tuple[Array | None, Array]:
         if self.is_quadratic:
             return prior(block), block.y if block.offset is None else block.y - block.offset
-        weight = precision(block)
-        eta = self.family.link.predictor(
-            self.family.first_guess(block.y, self.average, 1 if weight is None else weight)
-        )
-        first, second = self.family.derivatives(block.y, eta, second=self.family.is_canonical)
-        weights = self.family.fisher(eta) if second is None or not self.family.is_canonical else second
+        family, weight = self.family, precision(block)
+        eta = family.link.predictor(family.first_guess(block.y, self.average, 1.0 if weight is None else weight))
+        first, second = family.derivatives(block.y, eta, second=family.is_canonical)
+        weights = second if family.is_canonical else family.fisher(eta)
         response = eta - first / weights
         return times(weights, prior(block)), response if block.offset is None else response - block.offset
 
@@ -144,7 +142,7 @@ class Glm(RegressionModel):
 
     def derivatives(self, theta: Array) -> Derivatives:
         if self.is_quadratic:
-            return Derivatives(self.gradient(theta), np.broadcast_to(self._first_gram, (len(theta), *[self.size] * 2)))
+            return Derivatives(self.gradient(theta), self._first_gram[None].repeat(len(theta), axis=0))
         return self._sum(self._derivatives, theta, True)
 
     def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
@@ -169,7 +167,7 @@ class Glm(RegressionModel):
     def _reach(self, theta: Array, step: Array, block: Block) -> Array:
         change = block.x.matvec(step)
         reach = np.abs(change).max(axis=-1, initial=0)
-        far = (reach > 1).nonzero()[0]
+        far = (reach > 1.0).nonzero()[0]
         if len(far):
             growth = self.family.growth(self._eta(theta[far], block))
             if growth is not None:
@@ -205,10 +203,10 @@ class Glm(RegressionModel):
     def _drift(self, theta: Array, step: Array, block: Block) -> Array:
         """If the step changes no score by its own size, the new scores keep their signs and sum to zero.
 
-        By Stiemke's lemma no direction then separates. For a canonical link the change is at most |x'step|.
+        By Stiemke's lemma no direction then separates. For a self-concordant loss the change is at most |x'step|.
         """
         change = np.abs(block.x.matvec(step[..., : block.x.shape[1]]))
-        if self.family.is_canonical and self.direction is None:
+        if self.family.concordance is not None and self.direction is None:
             return change.max(axis=-1, initial=0)
         y, eta, _ = self._rows_at(theta, block)
         first, second = self._family(theta).derivatives(y, eta)
@@ -264,9 +262,12 @@ class Glm(RegressionModel):
         slope, variance = family.link.slope(eta, mean), family.variance(mean)
         spread = np.sqrt(variance / weight)
         rate, curve = family.variance_slopes(mean)
-        skew = rate / (weight * spread)
+        scale = 1 / (weight * spread)
+        skew = rate * scale
         bend = skew if family.is_canonical else family.link.curvature(eta, mean) * spread / slope
-        gain = np.copysign(np.sqrt(family.fisher(eta) * weight), slope) * (self._limits(block) == 0)
+        gain = np.copysign(np.sqrt(family.fisher(eta) * weight), slope)
+        if self.direction is not None:
+            gain *= self._limits(block) == 0
         width = block.x.shape[1]
         if axes is None:
             z = np.zeros((len(y), 1, self.size))
@@ -274,11 +275,13 @@ class Glm(RegressionModel):
         else:
             z = (block.x.matvec(axes[:width].T) * gain).T[:, None]
         # Rows that are fitted perfectly add nothing, though their cumulants overflow.
-        live = (np.abs(gain) > 1e-50 * np.abs(gain).max(initial=0)) & (variance > 0)
-        columns = ((y - mean) / spread, skew, skew * skew + curve / weight, bend)
-        residual, skew, kurtosis, bend = (np.where(live, part, 0)[:, None] for part in columns)
-        law = (np.where(live, mean, 0.5), weight, np.where(live, 1 / (weight * spread), 0))
-        cumulants = partial(_standardised_cumulants, family, *law)
+        size = np.abs(gain)
+        live = (size > 1e-50 * size.max(initial=0)) & (variance > 0)
+        columns = [(y - mean) / spread, skew, skew * skew + curve / weight, bend, scale]
+        if np.count_nonzero(live) < len(live):
+            columns, mean = [np.where(live, part, 0) for part in columns], np.where(live, mean, 0.5)
+        residual, skew, kurtosis, bend = (part[:, None] for part in columns[:4])
+        cumulants = partial(_standardised_cumulants, family, mean, weight, columns[4])
         return Units(z, residual, skew, kurtosis, bend, ones_if_none(block.frequency, block), block.cluster, cumulants)
 
     def row_terms(self, theta: Array) -> RowTerms:

@@ -51,7 +51,7 @@ class Logit(Link):
     name = "logit"
 
     def predictor(self, mean: Array) -> Array:
-        return np.log(mean / (1 - mean))
+        return np.log(mean / (1.0 - mean))
 
     def mean(self, eta: Array) -> Array:
         return special.expit(eta)

@@ -12,10 +12,10 @@ import numpy as np
 from wilks.models.base import MOST_BATCH_CELLS, Model, Total, Units
 from wilks.models.row_terms import RowTerms
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
-from wilks.numerics.conditioning import Coordinates, rebase, rebased
+from wilks.numerics.conditioning import Coordinates, conditioned, rebased
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
 from wilks.numerics.digests import Digest
-from wilks.numerics.linalg import descent_step, diagonal, safe_inverse_root
+from wilks.numerics.linalg import descent_step, safe_inverse_root
 from wilks.numerics.types import Array
 
 _FEWEST_TO_SUBSAMPLE = 12_000
@@ -99,27 +99,47 @@ class RegressionModel(Model):
     def _prepare(self, rounding: float) -> tuple[Coordinates, Array]:
         """Choose working coordinates, and give the starting coefficients. One Gram matrix serves a regular design."""
         n_rows, width = self.rows.shape
-        size = max(n_rows // 16, 15 * width, 3000)
-        self._sample_size = min(size, 1 << 18) if n_rows > max(_FEWEST_TO_SUBSAMPLE, 3 * size) else 0
-        self._sample_size *= not self.rows.is_remote
-        self._sample = self.rows.sample(self._sample_size) if self._sample_size and not self.is_quadratic else None
+        self._sample = self._starting_sample()
         gram, moments = self._sum(self._normal_equations, rows=self._sample)
         root = safe_inverse_root(gram)
         if root is not None:
-            coordinates, start = Coordinates(diagonal(root)), moments @ root @ root.T
+            coordinates = Coordinates(root.diagonal())
         else:
-            # The sample may merely lack a rare level. If so, the rows come back unchanged.
-            self.rows, coordinates = rebase(self.rows, prior, rounding)
+            coordinates = self._rebase(rounding)
+            gram, moments = self._sum(self._normal_equations, rows=self._sample)
+            root = safe_inverse_root(gram)
+        if root is None and self._sample is not None:  # It lacks a rare level.
             self._sample = None
             gram, moments = self._sum(self._normal_equations)
+        if root is None:
             batch = np.atleast_2d(moments)
             start = descent_step(-batch, np.broadcast_to(gram, (len(batch), *gram.shape)))[0]
+        else:
+            start = moments.dot(root).dot(root.T)
         self._first_gram, self._basis = gram, coordinates.matrix
         members = max(_BATCH_CELLS // (n_rows * self.pieces), 128 if self.is_streamed else 16)
         self.batch_size = max(min(members, MOST_BATCH_CELLS // (width * self.pieces) ** 2), 1)
         if n_rows > _FEWEST_TO_SUBSAMPLE or n_rows * width**2 > 1e7:
             self.hessian_cost = self.pieces * (self.rows.whole.x.gram_cost if self.rows.whole else 1.5)
         return coordinates, start.ravel()
+
+    def _starting_sample(self) -> MemoryRows | None:
+        """Rows enough for a rough fit, if they are a small share of all."""
+        n_rows, width = self.rows.shape
+        if n_rows <= _FEWEST_TO_SUBSAMPLE or self.is_quadratic or self.rows.is_remote:
+            return None
+        size = max(n_rows // 16, 15 * width, 3000)
+        return self.rows.sample(min(size, 1 << 18)) if n_rows > 3 * size else None
+
+    def _rebase(self, rounding: float) -> Coordinates:
+        """The sample's coordinates serve if it has full rank. Only all the rows can show that a column is aliased."""
+        coordinates = None if self._sample is None else conditioned(self._sample, prior, rounding)
+        if coordinates is None or coordinates.null is not None:
+            coordinates = conditioned(self.rows, prior, rounding)
+        if coordinates.matrix is not None:
+            change = partial(rebased, coordinates.matrix)
+            self.rows, self._sample = self.rows.map(change), self._sample and self._sample.map(change)
+        return coordinates
 
     def _normal_equations(self, block: Block) -> tuple[Array, Array]:
         weights, response = self._working_response(block)

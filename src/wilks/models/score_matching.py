@@ -14,7 +14,7 @@ from wilks.errors import InputError, listed
 from wilks.models.base import Derivatives
 from wilks.models.observed import ObservedModel, Sampling
 from wilks.numerics.blocks import Block, MemoryRows
-from wilks.numerics.conditioning import Coordinates, rebase
+from wilks.numerics.conditioning import Coordinates, conditioned
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
 from wilks.numerics.linalg import descent_step, diagonal, inverse, null_space, unit_scale
 from wilks.numerics.types import Array
@@ -43,7 +43,7 @@ class GeneralFamily(ScoreMatching):
     def __init__(self, jacobians: Array, slopes: Array, constants: Array, sampling: Sampling) -> None:
         super().__init__(sampling)
         stacked = jacobians.reshape(-1, jacobians.shape[2])
-        self.coordinates = rebase(MemoryRows(Block(DenseDesign(stacked), np.empty(len(stacked)))), lambda _: None)[1]
+        self.coordinates = conditioned(MemoryRows(Block(DenseDesign(stacked), np.empty(len(stacked)))), lambda _: None)
         self.size, basis, null = self.coordinates.n_free, self.coordinates.matrix, self.coordinates.null
         if null is not None and (np.abs(slopes @ null).sum(0) > 1e-7 * (np.abs(slopes) @ np.abs(null)).sum(0)).any():
             raise InputError("The loss has no minimum: the rows are too few, or too alike, for this statistic.")

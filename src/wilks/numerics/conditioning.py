@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, Rows
-from wilks.numerics.design import DenseDesign, Design
+from wilks.numerics.design import BLOCK_CELLS, DenseDesign, Design
 from wilks.numerics.linalg import MOST_INFLATION, diagonal, inverse_root, is_orthogonal, rescaled, unit_scale
 from wilks.numerics.types import Array
 
@@ -113,8 +113,8 @@ class RebasedDesign(Design):
         return self.base.gram_cost + len(self.replaced) / 2
 
 
-def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: float = 0.0) -> tuple[Rows, Coordinates]:
-    """The rows in well-conditioned coordinates, without aliased columns. As in R, the later column is dropped.
+def conditioned(rows: Rows, weights: Callable[[Block], Array | None], precision: float = 0.0) -> Coordinates:
+    """Well-conditioned coordinates for the rows, without aliased columns. As in R, the later column is dropped.
 
     `precision` is the relative rounding of the data, if it is coarser than float64's.
     """
@@ -140,12 +140,12 @@ def rebase(rows: Rows, weights: Callable[[Block], Array | None], precision: floa
         matrix[:, troubled] = matrix @ residuals
         gram = rows.reduce(partial(_gram, partial(rebased, matrix), weights))
     if len(kept) == width and np.count_nonzero(matrix) == width:
-        return rows, Coordinates(scale)
+        return Coordinates(scale)
     if null.size and len(kept):
         negligible = max(1e-11, 10 * precision) * (np.abs(null) / scale[:, None]).max(axis=0)
         null[kept] = _without_rounding(null[kept], matrix[kept], gram, negligible)
         null[np.abs(null) / scale[:, None] < 10 * negligible] = 0
-    return rows.map(partial(rebased, matrix)), Coordinates(scale, matrix, null if null.size else None)
+    return Coordinates(scale, matrix, null if null.size else None)
 
 
 def _without_rounding(vectors: Array, matrix: Array, gram: Array, negligible: Array) -> Array:
@@ -180,11 +180,13 @@ def _shifted_root(correlation: Array) -> Array:
 
 
 def rebased(matrix: Array, block: Block) -> Block:
-    """A block in the coordinates that `rebase` chose. Each combination ends at the column that it stands for."""
+    """A block in the coordinates that `conditioned` chose. Each combination ends at the column that it stands for."""
     kept = len(matrix) - 1 - (matrix[::-1] != 0).argmax(axis=0)
     replaced = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
     extra = block.x.matvec(matrix[:, replaced].T).T if len(replaced) else np.empty((block.x.shape[0], 0))
-    return block._replace(x=RebasedDesign(block.x, kept, replaced, DenseDesign(extra)))
+    design = RebasedDesign(block.x, kept, replaced, DenseDesign(extra))
+    is_small = isinstance(block.x, DenseDesign) and block.x.values.size <= BLOCK_CELLS
+    return block._replace(x=DenseDesign(design.toarray()) if is_small else design)
 
 
 def _mixed_sums(block: Block) -> Array:

@@ -11,6 +11,7 @@ from wilks.numerics.types import Array
 
 # Four megabytes of float64: small enough to stay in cache between two products, large enough to hide Python's cost.
 BLOCK_CELLS = 1 << 19
+_SMALL_CELLS = 1 << 15  # Below this, a product's cost is mostly that of calling it.
 
 _local = threading.local()
 
@@ -115,20 +116,25 @@ class DenseDesign(Design):
     def __init__(self, values: Array) -> None:
         self.values = values
         self.shape = values.shape
+        self._is_small = values.size < _SMALL_CELLS
 
     def matvec(self, theta: Array) -> Array:
-        return theta @ self.toarray().T
+        return self._product(theta, self.toarray().T)
 
     def rmatvec(self, values: Array) -> Array:
-        return values @ self.toarray()
+        return self._product(values, self.toarray())
+
+    def _product(self, left: Array, right: Array) -> Array:
+        """`dot` costs half as much to call as `@`, but copies a strided matrix and is slow on stacks."""
+        return left.dot(right) if self._is_small and left.ndim < 3 else left @ right
 
     def gram(self, weights: Array | None) -> Array:
         x = self.toarray()
         if weights is None:
             return x.T @ x
         rows, columns = self.shape
-        if weights.size == rows and rows * columns < 32_768:
-            return (x.T * weights[..., None, :]) @ x
+        if weights.size == rows and self._is_small:
+            return (x.T * weights.ravel()).dot(x).reshape(*weights.shape[:-1], columns, columns)
         if weights.ndim > 1:
             members, cells = weights.size // max(rows, 1), rows * columns**2
             if members >= 3 + columns // 4 and cells <= 8 * BLOCK_CELLS and rows <= 1 << 13:

@@ -39,7 +39,10 @@ def inverse_root(matrix: Array) -> Array | None:
 def safe_inverse_root(gram: Array) -> Array | None:
     """`inverse_root`, or None if the normal equations would lose too many digits."""
     root = inverse_root(gram)
-    return root if root is not None and (diagonal(gram) @ (root * root)).max(initial=0) < MOST_INFLATION else None
+    if root is None:
+        return None
+    is_safe = gram.diagonal().dot(root * root) < MOST_INFLATION
+    return root if np.count_nonzero(is_safe) == len(gram) else None
 
 
 def inverse(matrix: Array) -> Array:
@@ -54,28 +57,28 @@ def descent_step(gradient: Array, hessian: Array, *, convex: bool = True) -> tup
     """Newton's step and the squared decrement, for a batch. Where the curvature is not positive, it still descends."""
     if not gradient.shape[1]:
         return gradient, np.zeros(len(gradient))
-    if len(gradient) == 1 and (parts := bordered(hessian[0])):
-        solution, failed = parts.solve(gradient), False
-    elif len(gradient) == 1:
-        _, solution, failed = lapack.dposv(hessian[0], gradient[0])
-        solution = solution[None]
-    else:
-        try:
-            if not convex:
-                np.linalg.cholesky(hessian)
-            solution, failed = np.linalg.solve(hessian, gradient[..., None])[..., 0], False
-        except np.linalg.LinAlgError:
-            # One member spoils the whole call, so the halves go on alone.
-            halves = (slice(len(gradient) // 2), slice(len(gradient) // 2, None))
-            steps, decrements = zip(
-                *(descent_step(gradient[h], hessian[h], convex=convex) for h in halves), strict=True
-            )
-            return np.concatenate(steps), np.concatenate(decrements)
-    step, decrement = -solution, np.vecdot(solution, gradient)
-    if failed or np.count_nonzero(decrement < 0):
-        for member in np.flatnonzero((decrement < 0) | failed):
-            step[member], decrement[member] = _modified_step(gradient[member], hessian[member])
-    return step, decrement
+    if len(gradient) == 1:
+        if parts := bordered(hessian[0]):
+            solution, failed = parts.solve(gradient[0]), False
+        else:
+            _, solution, failed = lapack.dposv(hessian[0], gradient[0])
+        if not failed:
+            return -solution[None], gradient.dot(solution)
+        step, decrement = _modified_step(gradient[0], hessian[0])
+        return step[None], np.array([decrement])
+    try:
+        if not convex:
+            np.linalg.cholesky(hessian)
+        solution = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+    except np.linalg.LinAlgError:
+        # One member spoils the whole call, so the halves go on alone.
+        halves = (slice(len(gradient) // 2), slice(len(gradient) // 2, None))
+        first, second = (descent_step(gradient[half], hessian[half], convex=convex) for half in halves)
+        return np.concatenate([first[0], second[0]]), np.concatenate([first[1], second[1]])
+    steps, decrements = -solution, np.vecdot(solution, gradient)
+    for member in (decrements < 0).nonzero()[0]:
+        steps[member], decrements[member] = _modified_step(gradient[member], hessian[member])
+    return steps, decrements
 
 
 def _modified_step(gradient: Array, hessian: Array) -> tuple[Array, float]:

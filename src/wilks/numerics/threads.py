@@ -26,33 +26,36 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.threads = 1
-        self.limiter: Any = None
+        self.allowed: list[int] = []
 
     def acquire(self) -> int:
         with self.lock:
             if not self.users:
-                allowed = (library.num_threads for library in _controller().lib_controllers)
-                self.threads = min(allowed, default=os.cpu_count() or 1)
-                self.limiter = _controller().limit(limits=1)
+                self.allowed = [library.get_num_threads() for library in _libraries()]
+                for library in _libraries():
+                    library.set_num_threads(1)
             self.users += 1
-            return self.threads
+            return min(self.allowed) if self.allowed else os.cpu_count() or 1
 
     def release(self) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.limiter.restore_original_limits()
+                self.restore()
+
+    def restore(self) -> None:
+        for library, threads in zip(_libraries(), self.allowed, strict=True):
+            library.set_num_threads(threads)
 
 
 _limit = _BlasLimit()
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _mark_worker() -> None:
@@ -69,7 +72,7 @@ def _reset_in_child() -> None:
     """A forked child inherits the limit and the pools, but none of the threads that would release them."""
     global _limit
     if _limit.users:
-        _limit.limiter.restore_original_limits()
+        _limit.restore()
     _limit = _BlasLimit()
     _pool.cache_clear()
 

@@ -31,6 +31,7 @@ class Rule(NamedTuple):
     progress: float = 0.05
     most_steps: int = 200
     most_trials: int = 45  # Of one step's length.
+    unit: float | None = None  # A positive stand-in for an estimated dispersion, which spares passes for the loss.
 
 
 class Solution(NamedTuple):
@@ -60,33 +61,32 @@ def newton(
     """
     finished: list[tuple[Array, Solution]] = []
     active = np.arange(len(theta))
-    previous: Array | float = np.inf
-    loss = model.loss(theta) if model.estimates_dispersion else None
-    unit, was_full = model.loss_unit(loss), False
+    previous: Array | None = None
+    follows_loss = model.estimates_dispersion and rule.unit is None
+    loss = model.loss(theta) if follows_loss else None
+    unit, was_full = rule.unit or model.loss_unit(loss), False
+    saves_hessians = model.hessian_cost > 1 and not model.is_quadratic
     for count in range(1, rule.most_steps + 1):
-        if (
-            curvature is not None
-            and model.hessian_cost > 1
-            and not model.is_quadratic
-            and count <= _QUASI_NEWTON_ROUNDS
-        ):
+        if saves_hessians and curvature is not None and count <= _QUASI_NEWTON_ROUNDS:
             theta, loss = quasi_newton(model, theta, space, curvature, rule.tolerance * unit), None
         gradient, curvature = model.derivatives(theta)
         step, decrement = newton_step(model, theta, gradient, curvature, space)
         going, any_slow = _judge(rule, theta, curvature, decrement, previous, unit)
-        if model.estimates_dispersion and np.count_nonzero(going) < len(going):  # The unit has shrunk with the loss.
+        if follows_loss and np.count_nonzero(going) < len(going):  # The unit has shrunk with the loss.
             loss = model.loss(theta) if loss is None else loss
             unit = model.loss_unit(loss)
             going, any_slow = _judge(rule, theta, curvature, decrement, previous, unit)
-        move = _Move(theta, loss, False)
-        if count < rule.most_steps and np.count_nonzero(going):
+        stuck, n_going = None, np.count_nonzero(going) if count < rule.most_steps else 0
+        if n_going:
             move = _advance(model, rule, theta, step, decrement, loss, going, trusting=was_full and not any_slow)
-            going = going if move.stuck is None else going & ~move.stuck
-        if np.count_nonzero(going) < len(going) or count == rule.most_steps:
-            status = _statuses(decrement, rule.tolerance * unit, going, move.stuck)
-            ended = _ended(model, Solution(theta, gradient, curvature, step, loss, status))
-            if count == rule.most_steps or not np.count_nonzero(going):
-                return _gathered([*finished, (active, ended)])
+            if (stuck := move.stuck) is not None:
+                going = going & ~stuck
+                n_going = np.count_nonzero(going)
+        if n_going < len(going):
+            status = _statuses(decrement, rule.tolerance * unit, going, stuck)
+            ended = _ended(model, theta, gradient, curvature, step, loss, status)
+            if not n_going:
+                return _gathered([*finished, (active, ended)]) if finished else ended
             finished.append((active[~going], Solution._make(part[~going] for part in ended)))
             active, decrement, curvature = active[going], decrement[going], curvature[going]
             model, space = model.members(going), space and space.members(going)
@@ -97,11 +97,11 @@ def newton(
 
 
 def _judge(
-    rule: Rule, theta: Array, hessian: Array, decrement: Array, previous: Array | float, unit: Array | float
+    rule: Rule, theta: Array, hessian: Array, decrement: Array, previous: Array | None, unit: Array | float
 ) -> tuple[Array, bool]:
     """Which members go on, and whether any has made slow progress."""
-    going, slow = decrement > rule.tolerance * unit, decrement > rule.progress * previous
-    if not np.count_nonzero(slow):
+    going = decrement > rule.tolerance * unit
+    if previous is None or not np.count_nonzero(slow := decrement > rule.progress * previous):
         return going, False
     rounding = _ROUNDING * np.vecdot(theta * theta, diagonal(hessian))
     return going & ~(slow & (decrement < np.maximum(rule.pause * unit, rounding))), True
@@ -180,6 +180,8 @@ def _clipped(model: Model, theta: Array) -> Array:
 
 
 def _statuses(decrement: Array, tolerance: Array | float, going: Array, stuck: Array | None) -> Array:
+    if np.count_nonzero(decrement <= tolerance) == len(decrement):
+        return np.zeros(len(decrement), dtype=np.int8)
     status = (decrement > tolerance).astype(np.int8) + going
     if stuck is not None:
         status[stuck] = Status.BLOCKED
@@ -187,21 +189,20 @@ def _statuses(decrement: Array, tolerance: Array | float, going: Array, stuck: A
     return status
 
 
-def _ended(model: Model, solution: Solution) -> Solution:
+def _ended(
+    model: Model, theta: Array, gradient: Array, hessian: Array, step: Array, loss: Any, status: Array
+) -> Solution:
     """Add the last step where it is sound: it costs nothing, and doubles the digits."""
-    theta, gradient, hessian, step, loss, status = solution
     if not model.has_boundary:
-        theta = _clipped(model, np.where(status[:, None], theta, theta + step))
+        theta = _clipped(model, theta + (np.where(status[:, None], 0.0, step) if np.count_nonzero(status) else step))
     if loss is None:
         loss = np.full(len(theta), np.nan)
     else:
-        status[~np.isfinite(loss)] = Status.INFEASIBLE
+        status[~np.isfinite(loss)] = Status.INFEASIBLE.value
     return Solution(theta, gradient, hessian, step, loss, status)
 
 
 def _gathered(parts: list[tuple[Array, Solution]]) -> Solution:
-    if len(parts) == 1:
-        return parts[0][1]
     positions, solutions = zip(*parts, strict=True)
     order = np.argsort(np.concatenate(positions))
     return Solution._make(np.concatenate(field)[order] for field in zip(*solutions, strict=True))

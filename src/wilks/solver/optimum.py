@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,21 +69,21 @@ class Optimum:
         return self.model.softened(LIGHTEST_BARRIER) if self.on_boundary else self.model
 
 
-def exact_rule(model: Model) -> Rule:
+def exact_rule(model: Model, unit: float | None = None) -> Rule:
     """Stop when the Hessian, and with it each standard error, is within about 1e-9 (on large data, 5e-8)."""
     tolerance = min(model.n * (2e-15 if model.hessian_cost > 1 else 1e-18), 1e-10)
     if model.has_boundary:  # Steps that must be cut ever shorter are creeping along the edge: the barrier is quicker.
-        return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER, most_trials=6)
-    return Rule(tolerance)
+        return Rule(tolerance, most_steps=_STEPS_BEFORE_BARRIER, most_trials=6, unit=unit)
+    return Rule(tolerance, unit=unit)
 
 
 def minimise(model: Model, space: Subspace | None = None, starts: Iterable[Array] | None = None) -> Optimum:
     """The minimum from the first start that leads to one. Failing that, the best point found, with its status."""
     failures = []
-    for theta, curvature in _origins(model, space, model.starts() if starts is None else starts):
+    for theta, curvature, unit in _origins(model, space, model.starts() if starts is None else starts):
         if model.has_boundary and not np.isfinite(model.softened(0.1).loss(theta)[0]):
             continue
-        found = _settle(model, newton(model, theta, exact_rule(model), space, curvature), space, theta)
+        found = _settle(model, newton(model, theta, exact_rule(model, unit), space, curvature), space, theta)
         if found.converged:
             return found
         failures.append(found)
@@ -117,12 +118,14 @@ def _minimise_together(full: Optimum, spaces: list[Subspace], guesses: list[Arra
     """Batches of null fits that need no certificate of their own."""
     model = full.model
     solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
+    is_costly = model.estimates_dispersion and solved.hessian_cost > 1
+    rule = exact_rule(model, _known_unit(model, full.loss) if is_costly else None)
     for part in slices(len(spaces), max(min(model.batch_size, MOST_BATCH_CELLS // model.size**2), 1)):
         batch = Subspace.stack(spaces[part]) if full.held is None else Subspace.stack(spaces[part]).holding(full.held)
         origins = np.array([full.theta if guess is None else guess for guess in guesses[part]])
         starts = batch.project(origins, full.hessian[None])
         starts = starts if model.bounds is None else batch.place(starts.clip(*model.bounds))
-        solution = newton(solved, starts, exact_rule(model), batch, full.hessian[None])
+        solution = newton(solved, starts, rule, batch, full.hessian[None])
         for member in range(len(starts)):
             found = _optimum(model, solution, member)
             if full.recession is not None:
@@ -144,15 +147,23 @@ def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance
     return solution
 
 
-def _origins(model: Model, space: Subspace | None, starts: Iterable[Array]) -> Iterator[tuple[Array, Array | None]]:
+class _Origin(NamedTuple):
+    """A start, with what a nearby fit says of the Hessian and of the loss's unit."""
+
+    theta: Array
+    curvature: Array | None = None
+    unit: float | None = None
+
+
+def _origins(model: Model, space: Subspace | None, starts: Iterable[Array]) -> Iterator[_Origin]:
     """Each start, after its warm version: a subsample that barely holds some level can send that far astray."""
     for start in starts:
         if space is None and (warm := _warm_start(model, start[None])):
             yield warm
-        yield start[None] if space is None else space.place(start[None]), None
+        yield _Origin(start[None] if space is None else space.place(start[None]))
 
 
-def _warm_start(model: Model, theta: Array) -> tuple[Array, Array] | None:
+def _warm_start(model: Model, theta: Array) -> _Origin | None:
     """A rough fit to a subsample, and its Hessian scaled up to all the rows."""
     sample = model.subsample()
     if sample is not None:
@@ -161,8 +172,12 @@ def _warm_start(model: Model, theta: Array) -> tuple[Array, Array] | None:
         if rough.status[0] == Status.CONVERGED and (
             model.is_defined_everywhere or np.isfinite(model.loss(rough.theta))
         ):
-            return rough.theta, rough.hessian * (model.n / sample.n)
+            return _Origin(rough.theta, rough.hessian * (model.n / sample.n), _known_unit(sample, rough.loss[0]))
     return None
+
+
+def _known_unit(model: Model, least_loss: float) -> float | None:
+    return float(model.loss_unit(least_loss)) if model.estimates_dispersion and least_loss > 0 else None
 
 
 def _minimise_alone(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Optimum:
@@ -203,13 +218,15 @@ def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array 
 
 
 def _optimum(model: Model, solution: Solution, member: int = 0, root: Array | None = None) -> Optimum:
-    theta, gradient, hessian, _, loss, status = (field[member] for field in solution)
-    return Optimum(model, theta, gradient, hessian, Status(status), float(loss), root)
+    theta, gradient, hessian, _, loss, status = solution
+    return Optimum(
+        model, theta[member], gradient[member], hessian[member], Status(status[member]), float(loss[member]), root
+    )
 
 
 def _settle(model: Model, solution: Solution, space: Subspace | None, start: Array) -> Optimum:
     """Certify where the solver stopped, or go on to the limit or the edge that it was heading for."""
-    status = solution.status[0]
+    status = Status(solution.status[0])
     if status == Status.CONVERGED:
         root = safe_inverse_root((solution.hessian if space is None else space.restrict(solution.hessian))[0])
         # The drift also bounds the Hessian's relative error, which a rare level can keep large.

@@ -118,6 +118,11 @@ class Subspace(NamedTuple):
 
     def inverse(self, matrix: Array) -> Array:
         """The inverse within a single subspace. If there are flat directions, it is a generalised inverse."""
+        root = self.inverse_root(matrix)
+        return root @ root.T
+
+    def inverse_root(self, matrix: Array) -> Array:
+        """Independent columns R in a single subspace, with R R' its `inverse`."""
         root = linalg.safe_inverse_root(self.restrict(matrix[None])[0])
         space = self
         if root is None:
@@ -125,5 +130,4 @@ class Subspace(NamedTuple):
             root = linalg.inverse_root(space.restrict(matrix[None])[0])
         if root is None:
             return np.full_like(matrix, np.nan)
-        lifted = space.lift(root.T)
-        return lifted.T @ lifted
+        return space.lift(root.T[space.free[0]]).T

@@ -95,7 +95,7 @@ def notes(estimate: Estimate, names: Sequence[str]) -> list[str]:
         )
     if (np.isnan(values) & ~aliased).any():
         sentences.append(f"Not identified, as the loss is flat in them: {named(np.isnan(values) & ~aliased)}.")
-    if optimum.converged and estimate.resting.any():
+    if optimum.converged and estimate.is_resting:
         sentences.append(
             f"On a bound, and so without a standard error: {named(estimate.rows[:, estimate.resting].any(axis=1))}. "
             "The other standard errors take that as known."
