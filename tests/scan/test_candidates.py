@@ -1,6 +1,7 @@
 """Every kind of candidate gives the scan of the plain matrix, and bad ones are named."""
 
 import json
+import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
@@ -92,6 +93,20 @@ def test_null_fits_in_parts_drop_the_same_rows(expected, tmp_path, monkeypatch):
     x = da.from_array(np.column_stack([np.ones(N), TABLE.age.fillna(0)]), (90, 2))
     from_arrays = wilks.glm_xy(x, TABLE.y, family="binomial", freq_weights=TABLE.w * KEPT)
     pd.testing.assert_frame_equal(from_arrays.scan(Z), expected, rtol=1e-5)
+
+
+def test_a_factor_is_not_written_out_for_a_null_fit_in_parts():
+    rng, n = np.random.default_rng(0), 40_000
+    table = pd.DataFrame({"g": pd.Categorical(rng.integers(200, size=n)), "y": rng.random(n) < 0.4})
+    z, model = rng.binomial(2, 0.2, (n, 2)), {"family": "binomial", "link": "probit"}
+    fit = wilks.glm("y ~ g", dd.from_pandas(table, npartitions=3), **model)
+    tracemalloc.start()
+    found = fit.scan(z[:, 0] + table.y.to_numpy() * (z[:, 1] == 2), threshold=0.01)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    whole = wilks.glm("y ~ g + z", table.assign(z=z[:, 0] + table.y * (z[:, 1] == 2)), **model).test("z")
+    assert found.iloc[0][["rao", "lr_max"]].tolist() == pytest.approx([whole.rao.statistic, whole.lr.statistic], 1e-5)
+    assert peak < n * 200 * 8 / 2
 
 
 def test_a_cluster_gives_the_answer_in_memory():

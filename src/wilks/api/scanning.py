@@ -45,7 +45,7 @@ def scan_frame(
         pairing = Pairing(data.rows.shape[0], data.find_counted and data.find_counted(), missing)
         _check_row_labels(opened, data, pairing)
         scanner = Scanner(fit._estimate, threshold)
-        found = Findings.joined(opened.scan(partial(_scan_piece, scanner, pairing), scanner.block_columns))
+        found = Findings.joined(opened.scan(partial(_scan_piece, scanner, pairing), scanner.piece_columns))
         frame = _as_frame(found, labels, classes, wording.method_names(scanner))
     frame.attrs["notes"] = [
         *(opened.source.notes if opened.source else ()),
@@ -78,7 +78,7 @@ def scan_files(
 
 
 def _scan_piece(scanner: Scanner, pairing: Pairing, values: Any) -> list[Findings]:
-    return scanner(pairing(values))
+    return [scanner(pairing(values))]
 
 
 def _check_row_labels(candidates: Candidates, data: RegressionData, pairing: Pairing) -> None:

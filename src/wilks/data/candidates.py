@@ -19,7 +19,7 @@ from wilks.numerics.progress import with_progress
 from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 
-_FETCHED_CELLS = 1 << 24  # Read from a table at once.
+_FETCHED_CELLS = 1 << 22  # Read from a table at once.
 Reader = Callable[[], Any]
 
 

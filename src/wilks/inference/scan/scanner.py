@@ -12,6 +12,7 @@ from wilks.inference.axes import Axes
 from wilks.inference.estimate import Estimate
 from wilks.inference.scan.brackets import Brackets, by_reach, padded
 from wilks.inference.scan.empirical import with_empirical_law
+from wilks.inference.scan.null_rows import gathered, widened
 from wilks.inference.scan.scores import Residuals, Scores, ScoreTest
 from wilks.inference.scan.tails import Tails
 from wilks.inference.survey import survey
@@ -25,6 +26,8 @@ from wilks.solver.optimum import minimise
 _TAIL = math.log(0.05)  # Larger p-values are the textbook's.
 _PROOF = 3.5  # A normal score beyond which the rows vary more than the model allows.
 _NEAR_THRESHOLD = 100  # With no bracket, a column is refitted if its p-value is within this factor.
+_TILE_ROWS = 1000  # Transposed at once, so that each line of the cache is fetched only once.
+_BLOCKS_TO_A_PIECE = 4  # A piece's few small p-values are mended together.
 
 
 class Flaw(IntEnum):
@@ -74,7 +77,7 @@ class Scanner:
         if model.estimates_dispersion and not (estimate.df_resid > 1 and estimate.dispersion > 0):
             raise InputError("The null fit leaves no residual variation to test a new column against.")
         check_limit("rows times coefficients in a scan's null fit", math.prod(model.rows.shape), MAX_SCAN_CELLS)
-        self.model, self.null_loss, self.dispersion = model.gathered(), optimum.loss, estimate.dispersion
+        self.model, self.null_loss, self.dispersion = gathered(model), optimum.loss, estimate.dispersion
         self.terms = terms = self.model.row_terms(optimum.theta)
         self.test = ScoreTest(estimate, terms)
         self.df, self.df_denominator = len(terms.scores), estimate.df_denominator - 1
@@ -87,6 +90,7 @@ class Scanner:
         units = terms.units and (terms.units if is_curved else with_empirical_law(terms.units, self.dispersion))
         self.tails = units and Tails(units, terms.span, self.test.projection, self.dispersion * self.excess)
         self.block_columns = max(BLOCK_CELLS // (terms.x.shape[0] * self.df), 8)
+        self.piece_columns = _BLOCKS_TO_A_PIECE * max(BLOCK_CELLS // terms.x.shape[0], 2)
 
     def _variance_ratio(self, theta: Array) -> float:
         """By how much the rows clearly vary more than a fixed dispersion allows, or 1."""
@@ -96,35 +100,38 @@ class Scanner:
         contrasts = survey(model, theta, Axes(root, root[:, :0]), 1.0).contrasts
         return max([1.0, *(contrast.ratio for contrast in contrasts if contrast.score > _PROOF)])
 
-    def __call__(self, candidates: Array) -> list[Findings]:
+    def __call__(self, candidates: Array) -> Findings:
         """Scan (rows, columns) of any real type, with NaN for a missing value."""
-        if not candidates.flags.f_contiguous:
-            candidates = np.ascontiguousarray(candidates)  # Far quicker to transpose than a slice of a wide matrix.
+        given = candidates.T
+        parts = slices(len(given), self.block_columns)
+        # Fresh memory for each block would cost more than its arithmetic.
+        work = np.empty((2, -(-len(given) // len(parts)), given.shape[1]))
         with np.errstate(all="ignore"):
-            parts = slices(candidates.shape[1], self.block_columns)
-            return [self._block(candidates[:, part]) for part in parts]
+            found = Findings.joined([self._screen(given[part], work) for part in parts])
+            if self.tails is not None and len(small := np.flatnonzero(found.log_p < _TAIL)):
+                for part in slices(len(small), work.shape[1]):
+                    self._mend_tails(found, small[part], given[small[part]], work)
+            self._refit(found, given)
+        return found
 
-    def _block(self, candidates: Array) -> Findings:
-        given = np.asfortranarray(candidates).T
+    def _screen(self, given: Array, work: Array) -> Findings:
+        """Every figure of a block, with textbook p-values."""
+        columns, squares = work[:, : len(given)]
+        flaw, n_missing = _fill(columns, given, self.terms.copies)
+        residuals = self.test.projection.residuals(columns, squares)
         rounding = 1e-13 if given.dtype == np.float32 else 1e-24
-        columns, flaw, n_missing = _filled(given, self.terms.copies)
-        residuals = self.test.projection.residuals(columns)
         for line in np.flatnonzero(~(residuals.share > rounding) & (flaw == Flaw.NONE)):
-            flaw[line] = Flaw.ALIASED if np.ptp(columns[line]) else Flaw.CONSTANT
+            flaw[line] = Flaw.CONSTANT if np.nanmin(given[line]) == np.nanmax(given[line]) else Flaw.ALIASED
         residuals.values[flaw > 0] = residuals.total[flaw > 0] = np.nan
         scores = self.test(residuals)
         dispersion = self._dispersions(scores.plain)
         robust = self.test.robust(residuals.values, scores) if self.is_robust else None
         rao = robust if robust is not None and self.uses_sandwich else scores.plain / dispersion
-        lower, upper = self._brackets(columns, residuals, scores)
+        lower, upper = self._brackets(given, residuals, scores)
         log_p = self._log_tails(scores.plain) if robust is None else self._textbook(robust)
         flaw[np.isnan(log_p) & (flaw == Flaw.NONE)] = Flaw.SINGULAR
         marks = np.zeros(len(rao), np.int8), np.zeros(len(rao), bool)
-        found = Findings(scores.step, rao, log_p, lower / dispersion, upper / dispersion, *marks, flaw, n_missing)
-        if self.tails is not None:
-            self._mend_tails(found, given, residuals, scores, robust)
-        self._refit(found, columns)
-        return found
+        return Findings(scores.step, rao, log_p, lower / dispersion, upper / dispersion, *marks, flaw, n_missing)
 
     def _dispersions(self, plain: Array) -> Array | float:
         """Least squares gives each larger model's own. Elsewhere it is the null fit's, as in R's add1."""
@@ -148,41 +155,42 @@ class Scanner:
             logs[line] = log_tail(statistics[line], self.df, self.df_denominator)
         return logs
 
-    def _brackets(self, columns: Array, residuals: Residuals, scores: Scores) -> tuple[Array, Array]:
+    def _brackets(self, given: Array, residuals: Residuals, scores: Scores) -> tuple[Array, Array]:
         if self.model.is_quadratic:
             return scores.plain, scores.plain
         if self.brackets is not None:
-            return self.brackets(columns, residuals, scores.score[:, 0])
+            return self.brackets(given, residuals, scores.score[:, 0])
         if self.bound is None:
-            return np.full(len(columns), np.nan), np.full(len(columns), np.nan)
+            return np.full(len(given), np.nan), np.full(len(given), np.nan)
         change = self.test.changes(residuals.values, scores.shift, scores.step)
         spread = change.max(axis=1, initial=0) - change.min(axis=1, initial=0)  # The baseline's predictor stays at 0.
         return padded(*by_reach(scores.plain, self.bound * spread.max(axis=1)))
 
-    def _mend_tails(
-        self, found: Findings, given: Array, residuals: Residuals, scores: Scores, robust: Array | None
-    ) -> None:
+    def _mend_tails(self, found: Findings, lines: Array, given: Array, work: Array) -> None:
         """Put in the saddlepoint p-values. A robust one that rests on few events cannot be below the model's."""
         assert self.tails is not None
-        lines = np.flatnonzero(found.log_p < _TAIL)
-        if not len(lines):
-            return
-        figures = residuals.values[lines], scores.score[lines, 0], residuals.total[lines]
-        shape = self.tails.shape(given[lines], *figures)
+        columns, squares = work[:, : len(given)]
+        _fill(columns, given, self.terms.copies)
+        residuals = self.test.projection.residuals(columns, squares)
+        scores = self.test(residuals)
+        figures = residuals.values, scores.score[:, 0], residuals.total
+        shape = self.tails.shape(given, *figures)
         logs, method = self.tails.log_pvalues(*figures, shape), Method.SADDLEPOINT
-        if robust is not None:
-            logs, method = np.where(np.isnan(logs), self._log_tails(scores.plain[lines]), logs), Method.MODEL_BASED
+        if self.is_robust:
+            logs, method = np.where(np.isnan(logs), self._log_tails(scores.plain), logs), Method.MODEL_BASED
             # Dividing a skewed sum by its own spread multiplies its tail by about exp(skew z^3 / 3).
-            is_fragile = np.abs(shape.skew) * robust[lines] ** 1.5 / 3 > 0.5
+            is_fragile = np.abs(shape.skew) * self.test.robust(residuals.values, scores) ** 1.5 / 3 > 0.5
             logs[~(is_fragile & (logs > found.log_p[lines]))] = np.nan
         mended = ~np.isnan(logs)
         found.log_p[lines[mended]], found.method[lines[mended]] = logs[mended], method
 
-    def _refit(self, found: Findings, columns: Array) -> None:
+    def _refit(self, found: Findings, given: Array) -> None:
         """Fit the larger model where the threshold needs it, or where only its tail can check Rao's."""
         doubted = (found.log_p < math.log(0.01)) & (found.lr_max > 2 * found.lr_min) & (self.terms.units is None)
         for line in np.flatnonzero(doubted | self._undecided(found)):
-            larger = minimise(self.model.widened(columns[line]))
+            column = np.empty((1, given.shape[1]))
+            _fill(column, given[line, None], self.terms.copies)
+            larger = minimise(widened(self.model, column[0]))
             if larger.converged:
                 statistic = max(2 * (self.null_loss - larger.loss), 0.0) / self.dispersion
                 found.lr_min[line] = found.lr_max[line] = statistic
@@ -199,20 +207,19 @@ class Scanner:
         return (found.lr_min < critical) & (found.lr_max >= critical)
 
 
-def _filled(given: Array, copies: Array) -> tuple[Array, Array, Array]:
-    """Float64 columns, with each missing value at its column's mean; their flaws; and how many each lacked."""
-    columns = given.astype(np.float64, copy=False)
+def _fill(columns: Array, given: Array, copies: Array) -> tuple[Array, Array]:
+    """Copy, with each missing value at its column's mean. Returns the flaws, and how many values each column lacked."""
+    is_transposed = abs(given.strides[1]) > abs(given.strides[0])
+    for rows in slices(given.shape[1], _TILE_ROWS if is_transposed else given.shape[1]):
+        columns[:, rows] = given[:, rows]
     flaw, n_missing = np.zeros(len(given), np.int8), np.zeros(len(given), np.int64)
-    lines = np.flatnonzero(~np.isfinite(columns @ copies)) if given.dtype.kind == "f" else ()
-    if len(lines):
-        columns = columns.copy() if columns is given else columns
-        for line in lines:
-            column = columns[line]
-            gaps = np.flatnonzero(np.isnan(column))
-            column[gaps], n_missing[line] = 0, len(gaps)
-            mean = column @ copies / (copies.sum() - copies[gaps].sum())
-            if len(gaps) < len(column) and math.isfinite(mean):
-                column[gaps] = mean
-            else:
-                column[:], flaw[line] = 0, Flaw.INFINITE if len(gaps) < len(column) else Flaw.ALL_MISSING
-    return columns, flaw, n_missing
+    for line in np.flatnonzero(~np.isfinite(columns.dot(copies))) if given.dtype.kind == "f" else ():
+        column = columns[line]
+        gaps = np.flatnonzero(np.isnan(column))
+        column[gaps], n_missing[line] = 0, len(gaps)
+        mean = column @ copies / (copies.sum() - copies[gaps].sum())
+        if len(gaps) < len(column) and math.isfinite(mean):
+            column[gaps] = mean
+        else:
+            column[:], flaw[line] = 0, Flaw.INFINITE if len(gaps) < len(column) else Flaw.ALL_MISSING
+    return flaw, n_missing

@@ -1,4 +1,7 @@
-"""Rao's statistic for a block of new columns, adjusted for the null fit's terms."""
+"""Rao's statistic for a block of new columns, adjusted for the null fit's terms.
+
+Sums over the rows are written with `dot`: `@` holds the GIL unless it gives over 500 numbers, and stalls other threads.
+"""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,7 +25,8 @@ class Projection:
     def __init__(self, x: Design, weights: Array) -> None:
         self.x, self.weights = x, weights
         self.inverse = Subspace.whole(x.shape[1]).inverse(x.gram(weights))
-        self._weighted = x.toarray() * weights[:, None] if x.shape[1] <= _NARROW else None
+        self._dense = x.toarray().T if x.shape[1] <= _NARROW else None
+        self._weighted = None if self._dense is None else (self._dense * weights).T
 
     @cached_property
     def root(self) -> Array:
@@ -31,24 +35,27 @@ class Projection:
 
     def moments(self, columns: Array) -> Array:
         """Each column's weighted products with the design's."""
-        return self.x.rmatvec(columns * self.weights) if self._weighted is None else columns @ self._weighted
+        return self.x.rmatvec(columns * self.weights) if self._weighted is None else columns.dot(self._weighted)
 
-    def _once(self, columns: Array) -> tuple[Array, Array]:
+    def _remove_fit(self, columns: Array, spare: Array | None = None) -> Array:
+        """Leave the residuals in place of the columns, and give the sums of squares that were explained."""
         moments = self.moments(columns)
         coefficients = moments @ self.inverse
-        fitted = self.x.matvec(coefficients)
-        return np.subtract(columns, fitted, out=fitted), np.vecdot(moments, coefficients)
+        columns -= self.x.matvec(coefficients) if self._dense is None else np.matmul(coefficients, self._dense, spare)
+        return np.vecdot(moments, coefficients)
 
-    def residuals(self, columns: Array) -> "Residuals":
-        values, explained = self._once(columns)
-        squares = values * values
-        total = squares @ self.weights
+    def residuals(self, columns: Array, squares: Array) -> "Residuals":
+        """The result takes the place of both arrays."""
+        explained = self._remove_fit(columns, squares)
+        total = np.square(columns, out=squares).dot(self.weights)
         close = np.flatnonzero(total < _REFINED * explained)
         if len(close):
-            values[close] = self._once(self._once(values[close])[0])[0]
-            squares[close] = values[close] ** 2
-            total[close] = squares[close] @ self.weights
-        return Residuals(values, squares, total, total / (total + explained))
+            refined = columns[close]
+            for _ in range(2):
+                self._remove_fit(refined)
+            columns[close], squares[close] = refined, refined**2
+            total[close] = squares[close].dot(self.weights)
+        return Residuals(columns, squares, total, total / (total + explained))
 
 
 class Residuals(NamedTuple):
@@ -83,7 +90,7 @@ class ScoreTest:
         self.n_clusters = estimate.model.n_clusters
 
     def __call__(self, residuals: Residuals) -> Scores:
-        score, shift = residuals.values @ self.terms.scores.T, None
+        score, shift = residuals.values.dot(self.terms.scores.T), None
         if self.bread is None:
             variance = residuals.total[:, None, None]
         else:

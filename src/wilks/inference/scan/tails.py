@@ -58,10 +58,10 @@ class Tails:
         explained = 3 * self.dispersion * np.vecdot(mixed @ self.projection.inverse, mixed)
         return Shape(
             np.abs(score) / (self.dispersion * scale),
-            np.sign(score) * ((squares * values) @ self.third) / scale**3,
-            ((squares * squares) @ self.fourth - explained) / scale**4,
+            np.sign(score) * (squares * values).dot(self.third) / scale**3,
+            ((squares * squares).dot(self.fourth) - explained) / scale**4,
             spans / (self.dispersion * scale),
-            np.sign(score) * (values @ self.leaning) / scale,
+            np.sign(score) * values.dot(self.leaning) / scale,
         )
 
     def log_pvalues(self, values: Array, score: Array, variance: Array, shape: Shape) -> Array:
@@ -97,7 +97,8 @@ def _expanded(shape: Shape) -> Array:
 
 def lattice_steps(columns: Array) -> Array:
     """The step of which all differences in a column are multiples, or 0. Missing values (NaN) are passed over."""
-    if columns.dtype.kind != "f" and (columns == columns.min(axis=1, keepdims=True) + 1).any(axis=1).all():
+    is_whole = columns.dtype.kind != "f" or np.array_equal(columns, np.rint(columns))
+    if is_whole and (columns == columns.min(axis=1, keepdims=True) + 1).any(axis=1).all():
         return np.ones(len(columns))
     columns = columns.astype(np.float64)
     gaps = columns - np.fmin.reduce(columns, axis=1, keepdims=True)
