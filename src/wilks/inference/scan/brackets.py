@@ -111,7 +111,7 @@ class Brackets:
         near = (change < _NEAR_END * low) | (change > _NEAR_END * high)
         upper = self._holding(values, change, near, low, high)
         if len(left := np.flatnonzero(upper == np.inf)):
-            usual = np.nanmedian(columns[left, :: columns.shape[1] // 100 + 1], axis=1, keepdims=True)
+            usual = np.median(np.nan_to_num(columns[left, :: columns.shape[1] // 100 + 1]), axis=1, keepdims=True)
             exact = np.nan_to_num(self.scores / self.weights)
             upper[left] = self._holding(
                 values[left], values[left] * step[left, None], columns[left] != usual, exact, exact
