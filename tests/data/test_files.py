@@ -78,6 +78,44 @@ def test_text_as_people_save_it(content, tmp_path):
     pd.testing.assert_frame_equal(read_table(path), TABLE, check_dtype=False)
 
 
+LABELS = {
+    "cp1252": "año niño Málaga",
+    "cp1250": "płeć Łódź Kraków",
+    "cp1251": "город Москва Пермь",
+    "cp1253": "πόλη Αθήνα Πάτρα",
+    "cp1254": "ağırlık Eskişehir İstanbul",
+    "shift_jis": "地域 東京 プラセボ",
+    "gbk": "城市 北京 对照组",
+    "big5": "劑量 台北 對照組",
+    "euc_kr": "지역 서울 대조군",
+    **dict.fromkeys(("utf-8", "utf-16", "utf-16-be", "utf-32"), "地域 ミルク दिल्ली"),
+}
+
+
+@pytest.mark.parametrize("encoding", LABELS)
+def test_labels_in_other_encodings(encoding, tmp_path):
+    name, *levels = LABELS[encoding].split()
+    table = pd.DataFrame({"y": np.arange(60) * 1.25, name: levels * 30})
+    table.to_csv(tmp_path / "table.csv", index=False, encoding=encoding)
+    pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv"), table, check_dtype=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(encoding, tmp_path):
+    path = save(tmp_path, ("y,city\n" + "1,Bern\n" * 20_000 + "2,Zürich\n").encode(encoding))
+    assert read_table(path).city.iloc[-1] == "Zürich"
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), (";", ".")])
+def test_many_distinct_numbers_with_gaps(separator, decimal, tmp_path):
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=900).round(5), "k": np.arange(900.0) * 1000})
+    table.iloc[100::7] = np.nan, 3
+    text = table.to_csv(index=False, sep=separator, decimal=decimal, na_rep=" NA")
+    pd.testing.assert_frame_equal(read_table(save(tmp_path, text)), table)
+    with pytest.raises(InputError, match="row 901 has '2 mg'"):
+        read_regression("k ~ x", save(tmp_path, f"{text}2 mg{separator}1\n"), {})
+
+
 WRITERS = {
     **{f"csv.{kind}": lambda path: TABLE.to_csv(path, index=False) for kind in ("gz", "bz2", "xz", "zip")},
     "xlsx": lambda path: TABLE.to_excel(path, index=False, startrow=2, startcol=1),
@@ -123,14 +161,14 @@ def test_sheets(tmp_path):
     assert_as_clean(path, sheet=2)
     assert read_regression("y ~ dose", path, {}).notes[0] == "Read the sheet 'Pilot', one of 3."
     with pytest.raises(InputError, match="Did you mean 'Main'"):
-        read_table(path, sheet="main")
+        read_regression("y ~ dose", path, {}, sheet="main")
 
 
 def test_a_workbooks_text_may_hold_thousands_but_its_numbers_cannot(tmp_path):
     pd.DataFrame({"a": ["0,5", "1,5"], "b": [1.125, 2.375], "c": ["1.125", "980"]}).to_excel(tmp_path / "book.xlsx")
-    assert read_table(tmp_path / "book.xlsx", wanted=["a", "b"])[["a", "b"]].sum().tolist() == [2, 3.5]
+    assert read_table(tmp_path / "book.xlsx")[["a", "b"]].sum().tolist() == [2, 3.5]
     with pytest.raises(InputError, match="two ways"):
-        read_table(tmp_path / "book.xlsx", wanted=["c"])
+        read_regression("a ~ c", tmp_path / "book.xlsx", {})
 
 
 def column_file(folder, cells, separator=","):
@@ -173,7 +211,7 @@ def test_a_doubtful_cell_is_named_unless_its_column_is_unused(cells, message, tm
     with pytest.raises(InputError, match=message):
         read_regression("y ~ x", path, {})
     assert read_regression("y ~ 1", path, {}).rows.shape == (len(cells), 1)
-    assert len(read_table(path, wanted=["y"])) == len(cells)
+    assert len(read_table(path)) == len(cells)
 
 
 def test_a_factor_that_the_user_declared_is_taken_as_written(tmp_path):

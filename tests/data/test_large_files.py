@@ -10,7 +10,7 @@ import pytest
 
 import wilks
 from wilks import InputError
-from wilks.data import files, grids
+from wilks.data import delimited, files
 from wilks.data.formula import read_regression
 from wilks.numerics import progress
 
@@ -34,7 +34,7 @@ TABLE = sorted_table()
 def small_batches(monkeypatch):
     monkeypatch.setattr(files, "MOST_WHOLE_BYTES", 0)
     monkeypatch.setattr(files, "BATCH_CELLS", 1)
-    monkeypatch.setattr(grids, "BATCH_CHARACTERS", 30_000)
+    monkeypatch.setattr(delimited, "BATCH_BYTES", 30_000)
 
 
 @pytest.fixture(scope="module", params=["table.csv", "table.parquet", "csv folder", "parquet folder"])

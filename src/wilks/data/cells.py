@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from wilks.data.columns import DATE_TEXT, MISSING_MARKS
 from wilks.errors import InputError
 from wilks.numerics.limits import MAX_COEFFICIENTS
+from wilks.numerics.types import Array
 
 _SIGN, _POWER, _GAP = "[-+\u2212]?", "([eE][-+]?[0-9]+)?", "[ '\u00a0\u2009\u202f\u2019]"
 _LEAD = "[1-9][0-9]{0,2}"
@@ -42,6 +44,9 @@ _FORMS = {
 _FRACTIONS = ("point?", "comma?", "point", "comma")
 _NUMBERS = ("long", "whole", "real", *_FRACTIONS)
 _DATES = ("date", "day first", "month first", "either first")
+_ANY_FORM = re.compile("|".join(f"(?P<_{at}>{pattern})" for at, pattern in enumerate(_FORMS.values())), re.ASCII)
+_MISSING = pa.array(["", *MISSING_MARKS])
+_MOST_MATCHED_SINGLY = 300  # Arrow matches many cells faster, but compiles each pattern anew.
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 
 
@@ -75,32 +80,30 @@ class Evidence(NamedTuple):
         return f"row {row + 1:,} has {text!r:.60}"
 
 
+def _form_of(cell: str) -> str:
+    return [*_FORMS][int(_ANY_FORM.fullmatch(cell).lastgroup[1:])]  # type: ignore[union-attr, index]
+
+
 def convention_of(cells: Iterable[str], delimiter: str) -> Convention:
     """Judge the decimal mark from some cells of all columns."""
     marked = [cell.strip() for cell in cells if "," in cell or "." in cell][:2000]
-    patterns = {form: re.compile(_FORMS[form]) for form in _FRACTIONS}
-    forms = {next((form for form in patterns if patterns[form].fullmatch(cell)), None) for cell in marked}
-    marks = forms & {"point", "comma"}
-    return Convention(marks.pop() if len(marks) == 1 else None, delimiter != ";" and "comma" not in forms)
+    signs = {"point": (".", ","), "comma": (",", ".")}
+    marks = [
+        form
+        for form, (decimal, thousands) in signs.items()
+        if any(_form_of(cell) == form for cell in marked if decimal in cell or cell.count(thousands) > 1)
+    ]
+    return Convention(marks[0] if len(marks) == 1 else None, delimiter != ";" and "comma" not in marks)
 
 
-def _plain_numbers(cells: Any, kind: Any) -> Any:
-    """The cells as numbers if all are plainly written, which is quick, and otherwise None."""
-    with suppress(pa.ArrowInvalid):
-        cells[:16].cast(pa.float64())  # Failing is slow, so fail on a few.
-        cells[:16].cast(kind)
-        return cells.cast(kind)
-    return None
-
-
-def _distinct(cells: Any) -> tuple[Any, Any]:
-    """The distinct cells, without the spaces around them, and each row's position among them."""
-    encoded = cells.fill_null("").dictionary_encode()
-    return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices
+def _encoded(cells: Any) -> Any:
+    return cells if pa.types.is_dictionary(cells.type) else cells.fill_null("").dictionary_encode()
 
 
 def cleaned(text: str) -> str:
     """Text without the differences that cannot be seen."""
+    if text.isascii() and "\0" not in text:
+        return text.strip()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
 
 
@@ -108,32 +111,68 @@ def _normalised(words: Any) -> list[str]:
     return list(map(cleaned, words.to_pylist()))
 
 
+def _bare(cells: Any, mark: str = "point") -> Any:
+    """Cells without spaces around them, with null for what is missing, and with `mark` as a decimal point."""
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    if mark == "comma":  # A point may mark thousands, so it must not pass for a number.
+        return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    return cells
+
+
+def _plain_numbers(cells: Any, form: str) -> Any:
+    """The cells as numbers if all are plainly written in this form, which is quick, and otherwise None."""
+    kind = pa.int64() if form == "whole" else pa.float64()
+    for prepare in (lambda cells: cells, partial(_bare, mark=form))[form == "comma" :]:
+        with suppress(pa.ArrowInvalid):
+            prepare(cells[:16]).cast(kind)  # Failing is slow, so fail on a few.
+            return prepare(cells).cast(kind)
+    return None
+
+
 def draft(cells: Any, convention: Convention) -> tuple[Any, Evidence]:
-    """An Arrow string array as numbers if it plainly holds them, and otherwise as it is; and the forms of its cells."""
-    if filled := len(cells) - cells.null_count:
-        for form, kind in (("whole", pa.int64()), ("point", pa.float64()))[: 1 + convention.trusts_points]:
-            numbers = _plain_numbers(cells, kind)
-            if numbers is not None and (form == "whole" or pc.max(pc.abs(numbers)).as_py() < 1e18):
-                row = int(cells.is_valid().to_numpy(zero_copy_only=False).argmax()) if cells.null_count else 0
-                return numbers, Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
-    return cells, _examine(cells)
+    """An Arrow string array as numbers if it plainly holds them, and otherwise as codes; and the forms of its cells."""
+    top = {_form_of((cell or "").strip()) for cell in cells[:4].to_pylist()}
+    forms = ["whole"] * top.isdisjoint(_FRACTIONS) + [convention.mark or "point"] * any(convention)
+    for form in forms * (top <= {"missing", *_NUMBERS}):
+        numbers = _plain_numbers(cells, form)
+        if numbers is not None and (filled := len(numbers) - numbers.null_count):
+            if form != "whole" and not np.fmax.reduce(np.abs(numbers.to_numpy(zero_copy_only=False))) < 1e18:
+                break  # Long identifiers, perhaps.
+            row = int(numbers.is_valid().to_numpy(zero_copy_only=False).argmax()) if numbers.null_count else 0
+            return numbers, Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
+    encoded = _encoded(cells)
+    return encoded, _examine(encoded)
 
 
-def _examine(cells: Any) -> Evidence:
-    distinct, positions = _distinct(cells)
-    _, first_rows, repeats = np.unique(positions.to_numpy(), return_index=True, return_counts=True)
-    evidence = Evidence(Counter(), {}, {}, len(cells))
-    for form, pattern in _FORMS.items():
+def _forms_of(distinct: Any) -> Array:
+    """Each cell's form, by its position in `_FORMS`."""
+    if len(distinct) <= _MOST_MATCHED_SINGLY:
+        return np.array([[*_FORMS].index(_form_of(cell)) for cell in distinct.to_pylist()], dtype=np.intp)
+    forms, left = np.empty(len(distinct), dtype=np.intp), np.arange(len(distinct))
+    for at, pattern in enumerate(_FORMS.values()):
         fits = pc.match_substring_regex(distinct, f"^({pattern})$").to_numpy(zero_copy_only=False)
-        if form in _DATES and fits.any():
-            fits[fits.copy()] = _dates(distinct.filter(fits), form).is_valid().to_numpy(zero_copy_only=False)
         if fits.any():
-            rows, texts = first_rows[fits], distinct.filter(fits)
-            evidence.counts[form] = int(repeats[fits].sum())
-            evidence.examples[form] = (int(rows[0]), texts[0].as_py())
+            forms[left[fits]], left, distinct = at, left[~fits], distinct.filter(~fits)
+    return forms
+
+
+def _examine(encoded: Any) -> Evidence:
+    distinct, codes = pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices.to_numpy()
+    forms, repeats = _forms_of(distinct), np.bincount(codes)
+    first_rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(distinct), dtype=codes.dtype))
+    evidence = Evidence(Counter(), {}, {}, len(codes))
+    for at, form in enumerate(_FORMS):
+        chosen = np.flatnonzero(forms == at)
+        if form in _DATES and len(chosen):
+            exists = _dates(distinct.take(chosen), form).is_valid().to_numpy(zero_copy_only=False)
+            forms[chosen[~exists]], chosen = [*_FORMS].index("other date"), chosen[exists]
+        if len(chosen):
+            rows, texts = first_rows[chosen].tolist(), distinct.take(chosen[:MAX_COEFFICIENTS])
+            evidence.counts[form] = int(repeats[chosen].sum())
+            evidence.examples[form] = (rows[0], texts[0].as_py())
             if form == "word":
-                evidence.words.update(zip(_normalised(texts[:MAX_COEFFICIENTS]), rows.tolist(), strict=False))
-            distinct, first_rows, repeats = distinct.filter(~fits), first_rows[~fits], repeats[~fits]
+                evidence.words.update(zip(_normalised(texts), rows, strict=False))
     return evidence
 
 
@@ -201,12 +240,12 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
 def convert(cells: Any, reading: str) -> Any:
     """A draft, read as `decide` said."""
     kind = pa.int64() if reading == "whole" else pa.float64()
-    if cells.type != pa.string():
+    if pa.types.is_primitive(cells.type):
         return cells.cast(kind, safe=False)
-    distinct, positions = _distinct(cells)
+    encoded = _encoded(cells)
     if reading == "text":
-        return pa.array([word or None for word in _normalised(distinct)], pa.string()).take(positions)
-    distinct = pc.if_else(pc.is_in(distinct, pa.array(["", *MISSING_MARKS])), None, distinct)
+        return pa.array([word or None for word in _normalised(encoded.dictionary)], pa.string()).take(encoded.indices)
+    distinct, positions = _bare(encoded.dictionary), encoded.indices
     if reading == "boolean":
         return pc.equal(pc.utf8_lower(distinct), "true").take(positions)
     if reading in _DATES:

@@ -89,19 +89,21 @@ class GridTable(BatchedTable):
     def is_large(self, n_columns: int) -> bool:
         return self.n_bytes > MOST_WHOLE_BYTES
 
-    def _cells(self, names: list[str]) -> Iterator[list[Any]]:
+    def _cells(self, names: list[str]) -> Iterator[tuple[str, Callable[[], list[Any]]]]:
         for path, grid in self.grids.items():
             positions = {name: at for at, name in enumerate(grid.names)}
             for name in set(names) - positions.keys():
                 raise unknown(f"column in {path} named", name, grid.names)
             with reading(path):
-                yield from grid.batches([positions[name] for name in names])
+                yield from ((path, parse) for parse in grid.batches([positions[name] for name in names]))
 
     def _draft(self, names: list[str], store: Any, as_text: Collection[int]) -> tuple[list[Any], list[Evidence]]:
         """Put each batch's draft in `store`. Gives their schemas, and each column's evidence."""
 
-        def drafted(batch: list[Any]) -> tuple[Any, Any]:
-            drafts, evidence = zip(*(draft(cells, self.convention) for cells in batch), strict=True)
+        def drafted(cells: tuple[str, Callable[[], list[Any]]]) -> tuple[Any, Any]:
+            with reading(cells[0]):
+                batch = cells[1]()
+            drafts, evidence = zip(*(draft(column, self.convention) for column in batch), strict=True)
             return pa.table([batch[at] if at in as_text else drafts[at] for at in range(len(batch))], names), evidence
 
         schemas: list[Any] = []
@@ -118,7 +120,7 @@ class GridTable(BatchedTable):
         pairs = zip(names, evidence, strict=True)
         readings = [decide(name, found, self.convention, strict=name not in labels) for name, found in pairs]
         texts = {at for at, reading in enumerate(readings) if reading == "text"}
-        if any(schema.field(at).type != pa.string() for schema in schemas for at in texts):
+        if any(pa.types.is_primitive(schema.field(at).type) for schema in schemas for at in texts):
             schemas, _ = self._draft(names, store, texts)  # Some batch of labels passed for numbers.
         numeric = [pa.int64() if reading == "whole" else pa.float64() for reading in readings]
 

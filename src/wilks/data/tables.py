@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wilks.data.files import BatchedTable, GridTable, ParquetTable, reading
-from wilks.data.grids import Delimited, Grid, Workbook
+from wilks.data.grids import Grid, Workbook
 from wilks.data.sources import Chunk, Source, arrow_chunk, check_distinct, memory_source
 from wilks.errors import InputError
 
@@ -28,20 +28,14 @@ _TYPED: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def read_table(path: Any, *, wanted: Collection[str] = (), sheet: Any = None, header: bool | None = True) -> Any:
-    """Read a file, a folder of files or standard input ("-") as a pandas DataFrame.
-
-    `wanted` names the columns in use. They mark the header under a title, and a doubtful cell in them is an error; in
-    any other column it leaves the column as text. `header=None` takes a first row of numbers as data, and the columns
-    of a table without a header are named "0", "1", ...
-    """
-    table = open_file(path, wanted, sheet, header)
+def read_table(path: Any) -> Any:
+    """A file, a folder of files or standard input ("-") as a pandas DataFrame. A doubtful column is left as text."""
+    table = open_file(path, (), None, header=True)
     if not isinstance(table, BatchedTable):
         return table
-    check_distinct(table.names, wanted or table.names)
-    names = list(dict.fromkeys(table.names))
+    check_distinct(table.names, table.names)
     with reading(path):
-        return table.whole(names, set(names) - set(wanted)).to_pandas(ignore_metadata=True)
+        return table.whole(table.names, table.names).to_pandas(ignore_metadata=True)
 
 
 def file_source(path: Any, wanted: Collection[str], sheet: Any = None) -> Source:
@@ -92,7 +86,11 @@ def _stamps(path: Path) -> list[tuple[Path, int, int]]:
 
 
 def open_file(path: Any, wanted: Collection[str], sheet: Any, header: bool | None) -> Any:
-    """A `BatchedTable`, or a DataFrame if the format can only be read whole."""
+    """A `BatchedTable`, or a DataFrame if the format can only be read whole.
+
+    `wanted` names the columns in use, which mark the header under a title. `header=None` takes a first row of numbers
+    as data, and the columns of a table without a header are named "0", "1", ...
+    """
     files = _files(path)
     kind = _format(files[0]) if files else ""
     if sheet is not None and kind not in _WORKBOOKS:
@@ -105,6 +103,8 @@ def open_file(path: Any, wanted: Collection[str], sheet: Any, header: bool | Non
             return _read_typed(files[0], *_TYPED[kind])
         if kind in _WORKBOOKS:
             return GridTable({str(path): Workbook(files[0], wanted, header, sheet)}, 0)
+    from wilks.data.delimited import Delimited
+
     grids: dict[str, Grid] = {}
     texts: list[Path | None] = [*files] or [None]
     for file in texts:
