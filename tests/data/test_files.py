@@ -83,7 +83,7 @@ LABELS = {
     "cp1250": "płeć Łódź Kraków",
     "cp1251": "город Москва Пермь",
     "cp1253": "πόλη Αθήνα Πάτρα",
-    "cp1254": "ağırlık Eskişehir İstanbul",
+    "cp1254": "ağırlık Eskişehir İstanbul",  # noqa: RUF001
     "shift_jis": "地域 東京 プラセボ",
     "gbk": "城市 北京 对照组",
     "big5": "劑量 台北 對照組",

@@ -10,6 +10,7 @@ import typer
 
 from wilks import __version__
 from wilks.cli.count import count
+from wilks.cli.options import with_groups
 from wilks.cli.power import power
 from wilks.cli.regression import test
 from wilks.cli.scan import scan
@@ -23,11 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(test)
-app.command()(count)
-app.command()(power)
-app.command()(select)
-app.command()(scan)
+for command in (test, count, power, select, scan):
+    app.command()(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)

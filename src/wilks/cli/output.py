@@ -1,5 +1,6 @@
 """What every command does with its result: print it, and write the files that were asked for."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,24 +11,24 @@ from wilks.errors import InputError
 if TYPE_CHECKING:
     from wilks.text.document import Result
 
-Csv = Annotated[str | None, Option(metavar="FILE", help="Write the main table as CSV.")]
-Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")]
-Report = Annotated[str | None, Option(metavar="FILE.html", help="Write one self-contained page, with pictures.")]
-
 _PICTURE_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")
 
 
+@dataclass
 class Output:
-    """Made before the work, so that a bad path costs no time. `sources` are the files that the command reads."""
+    json: Annotated[bool, Option("--json", help="Print strict JSON alone.")] = False
+    csv: Annotated[str | None, Option(metavar="FILE", help="Write the main table as CSV.")] = None
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")] = None
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Write one page, with its pictures inside.")] = None
 
-    def __init__(self, json: bool, csv: str | None, plot: str | None, report: str | None, *sources: str | None) -> None:
+    def check(self, *sources: str | None) -> None:
+        """Call before the work, so that a bad path costs no time. `sources` are the files that the command reads."""
         from wilks.text.files import writable
 
-        self.json, self.csv, self.plot, self.report = json, csv, plot, report
-        if plot is not None and Path(plot).suffix.lower() not in _PICTURE_FORMATS:
-            raise InputError(f"--plot needs a name that ends in .png, .svg or .pdf, not {plot!r:.200}.")
+        if self.plot is not None and Path(self.plot).suffix.lower() not in _PICTURE_FORMATS:
+            raise InputError(f"--plot needs a name that ends in .png, .svg or .pdf, not {self.plot!r:.200}.")
         taken = {Path(source).expanduser().resolve() for source in sources if source}
-        for path in (path for path in (csv, plot, report) if path is not None):
+        for path in (path for path in (self.csv, self.plot, self.report) if path is not None):
             if writable(path) in taken:
                 raise InputError(f"Cannot write {path}: this command already reads or writes that file.")
             taken.add(writable(path))

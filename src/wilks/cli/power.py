@@ -1,17 +1,19 @@
 """`wilks power`."""
 
-from typing import Annotated, Any
+import re
+from typing import Annotated
 
 from typer import Argument, Option
 
 from wilks.cli import options
-from wilks.cli.output import Csv, Output, Plot, Report
+from wilks.cli.output import Output
 from wilks.errors import InputError
 
 
 def power(
     file: Annotated[str, Argument(metavar="FILE", help="Covariate rows that stand for the population, or a pilot.")],
     formula: options.Formula,
+    *,
     hypothesis: Annotated[
         list[str] | None, Option(help="A term or an equation. May be repeated. By default, each term.")
     ] = None,
@@ -26,54 +28,33 @@ def power(
     method: Annotated[str, Option(help="auto, schur (Lemma A.2) or simulate.")] = "auto",
     n_simulations: Annotated[int, Option(help="The number of studies to simulate.")] = 10_000,
     rng: options.Rng = 0,
-    family: options.Family = "gaussian",
-    link: options.Link = None,
+    model: options.Model,
     dispersion: Annotated[float | None, Option(help="The true dispersion: the gaussian's variance.")] = None,
-    shape: Annotated[float | None, Option(help="The true negative binomial size.")] = None,
-    var_power: options.VarPower = None,
-    reference: options.Reference = None,
-    trials: options.Trials = None,
-    exposure: options.Exposure = None,
-    offset: options.Offset = None,
-    var_weights: options.VarWeights = None,
-    freq_weights: options.FreqWeights = None,
-    cluster: options.Cluster = None,
-    robust: options.Robust = None,
-    sheet: options.Sheet = None,
-    json: options.Json = False,
-    csv: Csv = None,
-    plot: Plot = None,
-    report: Report = None,
+    output: Output,
 ) -> None:
     """Find the power of the three tests, or the sample size that they need."""
     from wilks.api.planning import plan
     from wilks.api.planning_result import PowerAnalysis
-    from wilks.api.regression import glm
 
-    output = Output(json, csv, plot, report, file)
+    output.check(file)
     truth = _coefficients(coef) if coef else None
     sizes = [_number("--n", size) for text in n for size in text.split(",")] if n else None
-    model: dict[str, Any] = {"family": family, "link": link, "shape": shape, "var_power": var_power}
-    model |= {"reference": reference, "trials": trials, "exposure": exposure, "offset": offset, "sheet": sheet}
-    model |= {"var_weights": var_weights, "freq_weights": freq_weights}
     if pilot or truth is None:
-        planned = glm(formula, file, cluster=cluster, robust=robust, **model).plan(truth, dispersion=dispersion)
-    elif cluster or robust:
+        planned = model.fit(formula, file).plan(truth, dispersion=dispersion)
+    elif model.cluster or model.robust:
         raise InputError("--cluster and --robust need responses to measure the variance from. Add --pilot.")
     else:
-        planned = plan(formula, file, truth, dispersion=dispersion, **model)
+        given = {name: value for name, value in vars(model).items() if value is not None}
+        planned = plan(formula, file, truth, dispersion=dispersion, **given)
     tables = [
         planned.table(each, sizes, power=power, alpha=alpha, method=method, n_simulations=n_simulations, rng=rng)
         for each in hypothesis or planned._default_hypotheses(nonzero=sizes is None)
     ]
-    result = PowerAnalysis(planned, tables)
-    output.deliver(result)
+    output.deliver(PowerAnalysis(planned, tables))
 
 
 def _coefficients(texts: list[str]) -> dict[str, float]:
     """Names may hold commas and equals signs, as in `bs(x, df=3)[1]`, so a pair ends only at a number."""
-    import re
-
     pairs: dict[str, float] = {}
     for text in texts:
         *parts, rest = re.split(r"=\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,(?![^(]*\))|$)", text)

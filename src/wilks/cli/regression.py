@@ -5,26 +5,14 @@ from typing import Annotated
 from typer import Option
 
 from wilks.cli import options
-from wilks.cli.output import Csv, Output, Plot, Report
+from wilks.cli.output import Output
 
 
 def test(
     file: options.File,
     formula: options.Formula,
-    family: options.Family = "gaussian",
-    link: options.Link = None,
-    trials: options.Trials = None,
-    exposure: options.Exposure = None,
-    offset: options.Offset = None,
-    var_weights: options.VarWeights = None,
-    freq_weights: options.FreqWeights = None,
-    cluster: options.Cluster = None,
-    robust: options.Robust = None,
-    information: options.Information = "expected",
-    var_power: options.VarPower = None,
-    shape: options.Shape = None,
-    reference: options.Reference = None,
-    sheet: options.Sheet = None,
+    *,
+    model: options.Regression,
     hypothesis: Annotated[
         list[str] | None, Option(help='Test this instead of each term, such as "a = 2*b". May be repeated.')
     ] = None,
@@ -38,35 +26,13 @@ def test(
     residuals: Annotated[
         str | None, Option(metavar="KIND", help="Add residuals: response, pearson or deviance.")
     ] = None,
-    json: options.Json = False,
-    csv: Csv = None,
-    plot: Plot = None,
-    report: Report = None,
+    output: Output,
 ) -> None:
     """Fit a regression, and give the Rao, Wald and likelihood-ratio tests with the p-value to report."""
     from wilks.api.analysis import analyse
-    from wilks.api.regression import glm
     from wilks.inference.calibration import Settings
 
-    output = Output(json, csv, plot, report, file, predict)
+    output.check(file, predict)
     settings = Settings.checked(calibration, n_resamples, rng)
-    fit = glm(
-        formula,
-        file,
-        family=family,
-        link=link,
-        trials=trials,
-        exposure=exposure,
-        offset=offset,
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        cluster=cluster,
-        robust=robust,
-        information=information,
-        var_power=var_power,
-        shape=shape,
-        reference=reference,
-        sheet=sheet,
-    )
-    result = analyse(fit, hypothesis or [], type, settings, confint, level, predict, residuals)
-    output.deliver(result)
+    fit = model.fit(formula, file)
+    output.deliver(analyse(fit, hypothesis or [], type, settings, confint, level, predict, residuals))
