@@ -128,3 +128,13 @@ def test_snapshots_needed_reach_the_target():
 def test_bad_plans_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         plan_signals(4, **options)
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize(("frame", "hop"), [(256, 64), (96, 32), (100, 30), (50, 70)])
+def test_sliding_frames_have_the_eigenvalues_of_their_own_rows(frame, hop, center):
+    x = simulate_array(4, 30_000, angles=[10]) + np.linspace(0, 50, 30_000)[:, None]
+    own = np.stack([x[start : start + frame] for start in range(0, len(x) - frame + 1, hop)])
+    singular = np.linalg.svd(own - center * own.mean(axis=1, keepdims=True), compute_uv=False)
+    result = count_signals(x, method="mdl", frame=frame, hop=hop, center=center)
+    np.testing.assert_allclose(result.eigenvalues, singular**2 / (frame - center), rtol=1e-9)

@@ -94,13 +94,13 @@ class _Framing(NamedTuple):
     nfft: int | None
     band: Any
 
-    def cut(self, recording: Recording, center: bool) -> Cut:
+    def cut(self, recording: Recording, center: bool, summed_only: bool) -> Cut:
         if self.hop is not None and self.frame is None:
             raise InputError("hop is the step between frames, so it needs frame, their length.")
         if self.band is not None and self.nfft is None:
             raise InputError("band chooses frequencies, so it needs nfft, the length of the Fourier transform.")
         if self.frame is None and self.nfft is None:
-            return Cut(recording.shape[:-2], recording.groups())
+            return Cut(recording.shape[:-2], recording.groups(summed_only))
         if len(recording.shape) > 2:
             raise InputError(
                 f"frame and nfft cut one long recording, but shape {recording.shape} is a stack of frames."
@@ -108,7 +108,7 @@ class _Framing(NamedTuple):
         frame = None if self.frame is None else whole_number("frame", self.frame, _FEWEST_SNAPSHOTS)
         hop = whole_number("hop", self.hop, 1) if self.hop is not None else frame or recording.shape[0]
         if self.nfft is None:
-            return over_time(recording, frame or recording.shape[0], hop)
+            return over_time(recording, frame or recording.shape[0], hop, summed_only)
         nfft, length = whole_number("nfft", self.nfft, 4), frame or recording.shape[0]
         if length < 2 * nfft:
             raise InputError(
@@ -220,7 +220,7 @@ def count_signals(
             recording = replace(recording, sample_rate=float(sample_rate))
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                cut = framing.cut(recording, center in (None, True))
+                cut = framing.cut(recording, center in (None, True), summed_only="auto" not in settings.methods)
             counted = _count_cut(recording, cut, center, settings)
         except FloatingPointError:
             raise recording.bad_sample() from None

@@ -67,11 +67,11 @@ def standardised(covariance: Covariance) -> Covariance:
     return covariance.scaled(inverse(np.sqrt(covariance.variances())))
 
 
-def copies(correlation: Covariance, tolerance: Array | float = _COPY) -> Array:
-    """The channels that are multiples of an earlier one."""
-    if not correlation.is_root or correlation.channels <= 4 * correlation.array.shape[1]:
-        return _pair_distances(correlation).min(axis=2) < np.reshape(tolerance, (-1, 1))
-    # Far more channels than snapshots: copies have the same projections, so they are neighbours once sorted by one.
+def copies(correlation: Covariance, tolerance: Array | None = None) -> Array:
+    """The channels that are multiples of an earlier one: but for rounding, or within each frame's `tolerance`."""
+    if not correlation.is_root or (tolerance is not None and correlation.channels <= 4 * correlation.array.shape[1]):
+        return _pair_distances(correlation).min(axis=2) < (_COPY if tolerance is None else tolerance[:, None])
+    # With no matrix to look in: copies have the same projections, so they are neighbours once sorted by one.
     rows = correlation.array
     probes = np.cos(np.outer([1, 2], np.arange(rows.shape[1]) ** 2))
     keys = np.abs(probes @ rows) / np.linalg.norm(probes, axis=1, keepdims=True)

@@ -1,7 +1,7 @@
 """Every method, applied to a group of frames."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from wilks.data.recordings.frames import Frames
 from wilks.errors import InputError
 from wilks.numerics.progress import with_progress
-from wilks.numerics.threads import parallel_map
+from wilks.numerics.threads import parallel_map, single_blas_thread_for
 from wilks.numerics.types import Array
 from wilks.signals import rules
 from wilks.signals.channels import copies, is_all_signal, numerical_rank, standardised
@@ -20,6 +20,7 @@ from wilks.signals.moments import Covariance, Moments, moments_of
 from wilks.signals.robust import Verdict, count_robustly, judge_values
 
 METHODS = ("auto", *CRITERIA, "sphericity", "tracy_widom", "minka", "onatski", "parallel", "hard_threshold")
+_WORTH_BLAS_THREADS = 400  # Channels. With fewer, BLAS gains less on eigenvalues than its idle threads take from ours.
 
 
 class Settings(NamedTuple):
@@ -51,13 +52,15 @@ class Usable(NamedTuple):
         """The dimension that the noise fills: the rank, unless that is limited by the snapshots."""
         return np.where(self.rank >= int(self.n), self.channels, self.rank)
 
-    def groups(self) -> Iterator[tuple[Array, Spectra]]:
+    def groups(self) -> Iterator[tuple[Array | slice, Spectra]]:
         """The frames that have some variance, gathered by their dimensions."""
-        sides = self.sides
-        for side in np.flatnonzero(np.bincount(sides[self.rank > 0])):
-            for rank in np.flatnonzero(np.bincount(self.rank[(sides == side) & (self.rank > 0)])):
-                frames = (sides == side) & (self.rank == rank)
-                yield frames, Spectra(self.values[frames, :rank], int(side), self.n, self.beta, self.centred)
+        base = self.values.shape[1] + 1
+        keys = self.sides * base + self.rank
+        is_uniform = (keys == keys[0]).all()
+        for key in (keys[:1] if is_uniform else np.unique(keys)).tolist():
+            frames, (side, rank) = slice(None) if is_uniform else keys == key, divmod(key, base)
+            if rank:
+                yield frames, Spectra(self.values[frames, :rank], side, self.n, self.beta, self.centred)
 
 
 def usable(covariance: Covariance | None, values: Array, n: float, beta: int, centred: bool) -> Usable:
@@ -177,6 +180,8 @@ def count_groups(groups: Sequence[Frames], center: bool, settings: Settings, kee
         return counted if keep_covariances else counted._replace(covariances=[])
 
     if len(groups) == 1:
-        return count_group(groups[0])
+        _, length, channels = groups[0].shape
+        with single_blas_thread_for(length * channels**2) if channels < _WORTH_BLAS_THREADS else nullcontext():
+            return count_group(groups[0])
     with closing(parallel_map(count_group, groups)) as parts:
         return _joined(list(with_progress(parts, len(groups), "Counting")))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from wilks.data.recordings.frames import Frames
 from wilks.errors import InputError
@@ -40,10 +41,15 @@ def energies(rows: Array) -> Array:
     return np.einsum("...i,...i->...", parts, parts)
 
 
+def _product(left: Array, right: Array) -> Array:
+    """`left @ right` by frame. That keeps the interpreter's lock when the result is small, and `dot` never does."""
+    return np.dot(left[0], right[0])[None] if right.shape[:-2] == (1,) else left @ right
+
+
 def outer_sum(rows: Array) -> Array:
     """The sum of x x* over rows. A real symmetric product does half the work of a complex one."""
     parts = _parts(rows)
-    products = parts.swapaxes(-1, -2) @ parts
+    products = _product(parts.swapaxes(-1, -2), parts)
     if not np.iscomplexobj(rows):
         return products
     total = np.empty((*rows.shape[:-2], rows.shape[-1], rows.shape[-1]), complex)
@@ -61,11 +67,11 @@ class _Sums(NamedTuple):
 def _mean(rows: Array, weights: Array | None, center: bool) -> tuple[Array, Array]:
     """The total weight, and the mean if it is to be removed."""
     frames, length, channels = rows.shape
-    each = np.ones((1, length)) if weights is None else weights
-    total = np.broadcast_to(each.sum(axis=1), frames)
+    total = np.full(frames, float(length)) if weights is None else weights.sum(axis=1)
     if not center:
         return total, np.zeros((frames, channels), rows.dtype)
-    return total, (each[:, None] @ _parts(rows))[:, 0].view(rows.dtype) / total[:, None]
+    each = np.ones((1, length)) if weights is None else weights
+    return total, _product(each[:, None], _parts(rows))[:, 0].view(rows.dtype) / total[:, None]
 
 
 def _weighted(rows: Array, weights: Array | None) -> Array:
@@ -94,6 +100,20 @@ def _merge(left: _Sums, right: _Sums) -> _Sums:
     share = (right.weight / weight)[:, None]
     between = (step * share * left.weight[:, None])[:, :, None] * step.conj()[:, None]
     return _Sums(weight, left.mean + share * step, left.scatter + right.scatter + between)
+
+
+def _sums(frames: Frames, center: bool, prepare: Prepare | None) -> _Sums:
+    """Overlapping frames add up the sums of the stretches that they share."""
+    if frames.hops is None:
+        return frames.reduce(partial(_block_sums, center=center, prepare=prepare), _merge)
+    hop, shared = frames.hops.shape[1], _sums(frames.hops, center, None)
+    parts = (np.moveaxis(sliding_window_view(field, frames.shape[0], axis=0), -1, 1) for field in shared)
+    weight, mean, scatter = (part.sum(axis=0) for part in parts)
+    if center:
+        mean *= hop / frames.shape[1]
+        means = sliding_window_view(shared.mean, frames.shape[1] // hop, axis=0).swapaxes(1, 2)
+        scatter += hop * outer_sum(means - mean[:, None])
+    return _Sums(weight, mean, scatter)
 
 
 class Covariance(NamedTuple):
@@ -179,7 +199,7 @@ def moments_of(frames: Frames, center: bool, prepare: Prepare | None = None) -> 
     if length < channels:
         mean, covariance = covariance_of(*(prepare(frames.whole()) if prepare else (frames.whole(), None)), center)
     else:
-        _, mean, scatter = frames.reduce(partial(_block_sums, center=center, prepare=prepare), _merge)
+        _, mean, scatter = _sums(frames, center, prepare)
         scatter.view(float)[...] *= 1 / (length - center)
         covariance = Covariance(scatter)
     variances = covariance.variances()

@@ -41,4 +41,5 @@ def rising_eigenvalues(matrices: Array) -> Array:
         return np.linalg.eigvalsh(matrices)
     scale = np.maximum(np.einsum("fii->f", matrices).real, 1e-300)
     work = np.multiply(matrices.transpose(1, 2, 0), (1 / scale).astype(matrices.dtype), order="C")
-    return np.linalg.eigvalsh(_tridiagonal(work)) * scale[:, None]
+    # In Fortran's order, sums over each frame's few eigenvalues run along the frames, which is far quicker.
+    return np.multiply(np.linalg.eigvalsh(_tridiagonal(work)), scale[:, None], order="F")

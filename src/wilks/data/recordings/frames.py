@@ -15,8 +15,7 @@ from wilks.numerics.types import Array
 
 Total = TypeVar("Total")
 
-BLOCK_ENTRIES = 1 << 17
-GROUP_ENTRIES = 1 << 19  # Of frames that are counted together.
+BLOCK_ENTRIES = 1 << 18
 _FEWEST_BLOCK_ROWS = 256
 _SAMPLE_ENTRIES = 1 << 20
 _SAMPLE_ROWS = (512, 4096)
@@ -29,6 +28,12 @@ def as_double(values: Any) -> Array:
     return np.ascontiguousarray(values, dtype=complex if np.iscomplexobj(values) else float)
 
 
+def shares(length: int, most: int) -> list[slice]:
+    """As `slices`, but an even number of them if there are several, so that neither of two threads ends alone."""
+    count = -(-length // most)
+    return slices(length, -(-length // (count + count % 2)) if count > 1 else most)
+
+
 @dataclass(frozen=True)
 class Frames:
     """Some frames of equal length. `read(rows)` gives those rows of each, with axes (frame, snapshot, channel)."""
@@ -36,6 +41,7 @@ class Frames:
     shape: tuple[int, int, int]
     read: Callable[[slice], Array]
     overlap: float = 0.0  # The correlation between neighbouring snapshots that white noise would give.
+    hops: "Frames | None" = None  # If frames overlap: the stretches that they share, each frame starting one later.
 
     @property
     def independent_share(self) -> float:
@@ -44,7 +50,7 @@ class Frames:
     def reduce(self, function: Callable[[Array], Total], merge: Callable[[Total, Total], Total]) -> Total:
         """Apply `function` to each block of rows, and merge the results in row order."""
         frames, length, channels = self.shape
-        blocks = slices(length, max(BLOCK_ENTRIES // (frames * channels), _FEWEST_BLOCK_ROWS, min(channels, 2048)))
+        blocks = shares(length, max(BLOCK_ENTRIES // (frames * channels), _FEWEST_BLOCK_ROWS, min(channels, 2048)))
         if len(blocks) == 1:
             return function(self.read(blocks[0]))
         with closing(parallel_map(lambda rows: function(self.read(rows)), blocks)) as parts:
@@ -104,6 +110,5 @@ class DaskFrames(Frames):
 
 def _reduce_chunk(chunk: Array, function: Callable[[Array], Total], merge: Callable[[Total, Total], Total]) -> Total:
     with np.errstate(all="ignore"):  # Values that are not finite are judged from the sums.
-        return Frames((1, len(chunk), chunk.shape[1]), lambda rows: as_double(chunk[rows])[None]).reduce(
-            function, merge
-        )
+        frames = Frames((1, len(chunk), chunk.shape[1]), lambda rows: as_double(chunk[rows])[None])
+        return frames.reduce(function, merge)

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from wilks.data.recordings.frames import GROUP_ENTRIES, DaskFrames, Frames, as_double
+from wilks.data.recordings.frames import BLOCK_ENTRIES, DaskFrames, Frames, as_double, shares
 from wilks.errors import InputError
-from wilks.numerics.design import slices
 from wilks.numerics.types import Array
 
 Index = tuple[slice, ...]
+
+_GROUP_ENTRIES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ class Recording:
         values = as_double(self.take((*frames, rows, slice(None))))
         return values.reshape(-1, *values.shape[-2:])
 
-    def groups(self) -> list[Frames]:
+    def group_slices(self, frames: int, entries_each: int, summed_only: bool) -> list[slice]:
+        """Which frames to count together. Groups can be larger if their samples are neither read in nor copied."""
+        most = max(_GROUP_ENTRIES * (4 if summed_only and self.in_memory else 1) // entries_each, 1)
+        return shares(frames, min(most, -(-frames // 2)) if frames * entries_each > BLOCK_ENTRIES else most)
+
+    def groups(self, summed_only: bool = False) -> list[Frames]:
         """The frames in order, in groups that fit the cache."""
         *frames, length, channels = self.shape
         if not frames:
@@ -59,7 +65,7 @@ class Recording:
         inner = math.prod(frames[1:])
         return [
             Frames(((part.stop - part.start) * inner, length, channels), partial(self.rows, leading=part))
-            for part in slices(frames[0], max(GROUP_ENTRIES // (inner * length * channels), 1))
+            for part in self.group_slices(frames[0], inner * length * channels, summed_only)
         ]
 
     def bad_sample(self) -> InputError:

@@ -1,13 +1,14 @@
 """Cut a long recording into frames: stretches of time, the bins of a short-time Fourier transform, or both."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wilks.data.recordings.frames import BLOCK_ENTRIES, GROUP_ENTRIES, Frames
+from wilks.data.recordings.frames import BLOCK_ENTRIES, Frames
 from wilks.data.recordings.recording import Recording
 from wilks.errors import InputError
 from wilks.numerics.design import slices
@@ -15,6 +16,8 @@ from wilks.numerics.types import Array
 
 _HANN_OVERLAP = 1 / 6  # The correlation of half-overlapping Hann segments.
 _BIN_CHANNELS_AT_ONCE = 2048
+_SHORTEST_SHARED_HOP = 16
+_MOST_SHARED_ENTRIES = 1 << 21  # Of one frame, whose hops are in memory together.
 
 
 class Cut(NamedTuple):
@@ -32,19 +35,26 @@ def _starts(length: int, frame: int, hop: int) -> Array:
     return np.arange(0, length - frame + 1, hop)
 
 
-def _windows(recording: Recording, starts: Array, hop: int, rows: slice) -> Array:
-    span = recording.rows(slice(int(starts[0]) + rows.start, int(starts[-1]) + rows.stop))[0]
-    return sliding_window_view(span, rows.stop - rows.start, axis=0)[::hop].swapaxes(1, 2)
+def _windows(recording: Recording, first: int, count: int, frame: int, hop: int) -> Frames:
+    def read(rows: slice) -> Array:
+        span = recording.rows(slice(first + rows.start, first + (count - 1) * hop + rows.stop))[0]
+        return sliding_window_view(span, rows.stop - rows.start, axis=0)[::hop].swapaxes(1, 2)
+
+    return Frames((count, frame, recording.shape[1]), read)
 
 
-def over_time(recording: Recording, frame: int, hop: int) -> Cut:
-    """Stretches of `frame` snapshots, one every `hop`."""
+def over_time(recording: Recording, frame: int, hop: int, summed_only: bool) -> Cut:
+    """Stretches of `frame` snapshots, one every `hop`. If only their sums are wanted, each hop is summed once."""
     length, channels = recording.shape
     starts = _starts(length, frame, hop)
-    groups = [
-        Frames((len(starts[part]), frame, channels), partial(_windows, recording, starts[part], hop))
-        for part in slices(len(starts), max(GROUP_ENTRIES // (max(frame, hop) * channels), 1))
-    ]
+    is_shared = summed_only and frame > hop >= max(_SHORTEST_SHARED_HOP, channels) and not frame % hop
+    is_shared &= frame * channels <= _MOST_SHARED_ENTRIES
+    rows_held = max(2 * hop, frame // hop) if is_shared else max(frame, hop)
+    groups = []
+    for part in recording.group_slices(len(starts), rows_held * channels, summed_only):
+        first, count = part.start * hop, part.stop - part.start
+        hops = _windows(recording, first, count + frame // hop - 1, hop, hop) if is_shared else None
+        groups.append(replace(_windows(recording, first, count, frame, hop), hops=hops))
     return Cut(starts.shape, groups, times=(starts + frame / 2) / (recording.sample_rate or 1))
 
 
@@ -93,7 +103,7 @@ def over_frequency(
     bins = _bins(recording, nfft, band)
     mean = np.zeros(channels)
     if center:
-        mean = recording.groups()[0].reduce(lambda block: block[0].sum(axis=0), np.add) / length
+        mean = recording.groups()[0].reduce(lambda block: np.dot(np.ones(block.shape[1]), block[0]), np.add) / length
     groups = [
         Frames(
             (len(bins[part]), segments, channels),
