@@ -57,6 +57,19 @@ def test_a_forked_child_can_fit():
     child.join()
 
 
+def test_one_fits_lazy_figure_does_not_hold_up_anothers(monkeypatch):
+    fits = [wilks.glm_xy(X[:100], Y[:100], family="binomial", robust="HC0") for _ in range(2)]
+    gram, both_inside = DenseDesign.gram, threading.Barrier(2, timeout=20)
+
+    def meeting(design, weights):
+        both_inside.wait()
+        return gram(design, weights)
+
+    monkeypatch.setattr(DenseDesign, "gram", meeting)
+    with ThreadPoolExecutor(2) as pool:
+        assert_allclose(*pool.map(lambda fit: fit.se, fits))
+
+
 def test_ctrl_c_stops_a_fit_and_leaves_the_next_unharmed(monkeypatch):
     expected, matvec, pressed, later_blocks = figures(), DenseDesign.matvec, threading.Lock(), []
 

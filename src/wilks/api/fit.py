@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import constrain
 from wilks.inference.intervals import inverted_intervals, wald_intervals
 from wilks.inference.statements import Naming, position_of, read_statement, term_statements
+from wilks.numerics.caching import cached_property
 from wilks.numerics.linalg import diagonal
 from wilks.numerics.progress import with_progress
 from wilks.numerics.threads import single_blas_thread_for

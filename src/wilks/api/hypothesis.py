@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wilks.api.labels import reading
@@ -11,6 +10,7 @@ from wilks.inference.calibration import Calibration
 from wilks.inference.comparison import TESTS
 from wilks.inference.diagnosis import Verdict
 from wilks.inference.resampling import PValue
+from wilks.numerics.caching import cached_property
 from wilks.text import fit as wording
 from wilks.text.document import Document, Result, as_text
 

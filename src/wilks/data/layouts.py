@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wilks.data.regression import Layout, Term
 from wilks.errors import InputError
+from wilks.numerics.caching import cached_property
 from wilks.numerics.types import Array
 
 

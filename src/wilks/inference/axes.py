@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.inference.hypotheses import Hypothesis
-from wilks.numerics.linalg import complement, safe_inverse_root
+from wilks.numerics.linalg import split_columns
 from wilks.numerics.types import Array
 from wilks.solver.subspace import Subspace
 
@@ -21,28 +21,24 @@ class Axes(NamedTuple):
         return np.concatenate(self, axis=1)
 
 
-def split_axes(information: Array, hypothesis: Hypothesis) -> Axes:
-    """The nuisance axes span the small model."""
+def split_axes(information: Array, hypothesis: Hypothesis, root: Array | None = None) -> Axes:
+    """The nuisance axes span the small model. `root` is the big model's `inverse_root`, if that is at hand."""
     nuisance = hypothesis.small.inverse_root(information)
-    return Axes(_beyond(nuisance, hypothesis.big or Subspace.whole(len(information)), information), nuisance)
+    if root is None:
+        root = (hypothesis.big or Subspace.whole(len(information))).inverse_root(information)
+    return Axes(_beyond(nuisance, root, information), nuisance)
 
 
 def leverage_axes(information: Array, hypothesis: Hypothesis, root: Array | None) -> Axes:
-    """The nuisance axes give the rest of each row's leverage in the full model, and may be more than it needs.
-
-    `root` is the information's `inverse_root`, if that is at hand.
-    """
+    """The nuisance axes give the rest of each row's leverage in the full model, whose `inverse_root` may be at hand."""
     if hypothesis.big is not None:
         tested = split_axes(information, hypothesis).tested
-        return Axes(tested, _beyond(tested, Subspace.whole(len(information)), information))
-    whitened = None if root is None else hypothesis.rows @ root
-    if root is None or whitened is None or (scale := safe_inverse_root(whitened @ whitened.T)) is None:
-        return split_axes(information, hypothesis)
-    basis = whitened.T @ scale
-    tested = root @ basis
-    return Axes(tested, root - tested @ basis.T)
+        root = Subspace.whole(len(information)).inverse_root(information) if root is None else root
+        return Axes(tested, _beyond(tested, root, information))
+    if root is None or 2 * hypothesis.df > len(information):
+        return split_axes(information, hypothesis, root)
+    return Axes(*split_columns(root, (hypothesis.rows @ root).T))
 
 
-def _beyond(part: Array, space: Subspace, information: Array) -> Array:
-    root = space.inverse_root(information)
-    return root @ complement(root.T @ (information @ part))
+def _beyond(part: Array, root: Array, information: Array) -> Array:
+    return split_columns(root, root.T @ (information @ part))[1]

@@ -52,7 +52,7 @@ def _adjusted_score(dispersion: float, units: Units) -> Array:
 def draw_rao(comparison: Comparison, truth: Array | None, rng: np.random.Generator, size: int) -> Array:
     """Rao's statistic, which needs the full fit only for an estimated dispersion."""
     model, null = _null_refits(comparison, truth, rng, size)
-    full = _refit(model, _start(comparison, null), None) if model.estimates_dispersion else null
+    full = _refit(comparison, model, _start(comparison, null), None) if model.estimates_dispersion else null
     return _rao(comparison, model, null) / _dispersion(comparison, model, full)
 
 
@@ -60,8 +60,8 @@ def draw_all(comparison: Comparison, truth: Array | None, rng: np.random.Generat
     """(size, 3): the Rao, Wald and LR statistics."""
     hypothesis = comparison.hypothesis
     model, null = _null_refits(comparison, truth, rng, size)
-    full = _refit(model, _start(comparison, null), None, widely=comparison.loses_parameters)
-    big = full if hypothesis.big is None else _refit(model, _start(comparison, null), hypothesis.big)
+    full = _refit(comparison, model, _start(comparison, null), None, widely=comparison.loses_parameters)
+    big = full if hypothesis.big is None else _refit(comparison, model, _start(comparison, null), hypothesis.big)
     information = _information(comparison, model, full)
     wald = batch_wald(full.theta, information, hypothesis.small) - batch_wald(full.theta, information, hypothesis.big)
     lr = 2 * (model.loss(null.theta) - model.loss(big.theta))
@@ -76,7 +76,7 @@ def _null_refits(
         (comparison.null.model, comparison.null.theta) if truth is None else (comparison.estimate.model, truth)
     )
     model = source.simulate(theta, comparison.estimate.dispersion, rng, size)
-    return model, _refit(model, np.tile(theta, (size, 1)), comparison.hypothesis.small)
+    return model, _refit(comparison, model, np.tile(theta, (size, 1)), comparison.hypothesis.small)
 
 
 def _start(comparison: Comparison, null: Solution) -> Array:
@@ -86,9 +86,13 @@ def _start(comparison: Comparison, null: Solution) -> Array:
     return np.where(is_sound, null.theta, comparison.null.theta)
 
 
-def _refit(model: Model, start: Array, space: Subspace | None, *, widely: bool = False) -> Solution:
+def _refit(
+    comparison: Comparison, model: Model, start: Array, space: Subspace | None, *, widely: bool = False
+) -> Solution:
     """A member that fails has NaN, which counts against the hypothesis's rejection. None is dropped."""
-    solution = mended_batch(model, minimise_batch(model, start, space), start, space, widely=widely)
+    curvature = comparison.null.hessian[None] if model.has_units and comparison.null.is_regular else None
+    solution = minimise_batch(model, start, space, curvature=curvature)
+    solution = mended_batch(model, solution, start, space, widely=widely)
     failed = (solution.status > Status.STALLED)[:, None]
     theta, gradient = (np.where(failed, np.nan, part) for part in (solution.theta, solution.gradient))
     return solution._replace(theta=theta, gradient=gradient)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
 from wilks.inference.resampling import Draw, PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.inference.saddlepoint import saddlepoint_log_pvalue
+from wilks.numerics.caching import cached_property
 from wilks.numerics.limits import MAX_RESAMPLES, check_limit
 from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from wilks.inference.closed_forms import ClosedForms, closed_forms, has_closed_f
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
 from wilks.inference.mixture import Boundary, loses_parameters, resting_wald
+from wilks.numerics.caching import cached_property
 from wilks.numerics.linalg import descent_step, diagonal, inverse, inverse_form, is_indefinite, relative_eigenvalues
 from wilks.numerics.tails import log_tail, log_weighted_tail
 from wilks.numerics.types import Array
@@ -196,6 +196,9 @@ def score_statistic(gradient: Array, information: Array, hypothesis: Hypothesis)
 
 def wald_form(theta: Array, covariance: Array, space: Subspace) -> float:
     """The squared distance to a subspace, in standard errors."""
+    if space.selector is None:
+        fixed = (~space.free[0]).nonzero()[0]
+        return inverse_form((theta - space.anchor[0])[fixed], covariance.take(fixed, 0).take(fixed, 1))
     rows, values = space.equations()
     return inverse_form(rows @ theta - values, rows @ covariance @ rows.T)
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from wilks.inference.comparison import Comparison, wald_statistic
 from wilks.inference.estimate import Estimate
 from wilks.inference.expansion import MOST_WORK, Expansion, expand, sensitivity
 from wilks.inference.survey import Contrast, Survey, survey
+from wilks.numerics.caching import cached_property
 from wilks.solver.subspace import Subspace
 
 TOLERANCE = 0.015  # A test holds if its size at 5% is within this of 5%.

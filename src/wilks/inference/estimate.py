@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from wilks.inference.sandwich import sandwich_meat
 from wilks.models.base import Model
-from wilks.numerics.linalg import diagonal, relative_eigenvalues, safe_inverse_root, unit_scale
+from wilks.numerics.caching import cached_property
+from wilks.numerics.linalg import diagonal, inverse, relative_eigenvalues, safe_inverse_root, unit_scale
 from wilks.numerics.types import Array
 from wilks.solver.optimum import Optimum
 from wilks.solver.subspace import Subspace
@@ -58,9 +58,9 @@ class Estimate:
     def bread_at(self, optimum: Optimum, information: Array, space: Subspace | None = None) -> Array:
         """The inverse information within a subspace. A shape that rests on its bound counts as known."""
         if optimum.root is not None and information is optimum.hessian and self.model.bounds is None:
-            return optimum.root.dot(optimum.root.T)
+            return inverse(information, optimum.root)
         if space is None and self.model.bounds is None and (root := safe_inverse_root(information)) is not None:
-            return root @ root.T
+            return inverse(information, root)
         space = space or Subspace.whole(self.model.size)
         if self.model.bounds is not None:
             is_shape = np.arange(self.model.size) >= self.model.coordinates.n_free

@@ -94,9 +94,7 @@ def _sums(q: int, is_curved: bool, units: Units) -> tuple[Array, Array, Array]:
     copies = units.copies.repeat(units.z.shape[1])
     skew, kurtosis, bend, rough = (part.ravel() for part in (*units[2:5], roughness(units, 1.0)))
     vectors = (copies * np.array([skew * own, bend * own, bend * rest])) @ z
-    cubes = np.array(
-        [[(z.T * (copies * third * z[:, a])) @ z for a in range(q)] for third in (skew, bend)[: 1 + is_curved]]
-    )
+    cubes = np.array([_cube(z, q, copies * third) for third in (skew, bend)[: 1 + is_curved]])
     for_lr = bend * (bend - 4 * skew) + 3 * skew * skew - kurtosis
     with_own, with_rest = copies * own * own, copies * own * rest
     quartics = np.array(
@@ -111,6 +109,16 @@ def _sums(q: int, is_curved: bool, units: Units) -> tuple[Array, Array, Array]:
         own_pairs, cross_pairs = _pairings(q, units)
         quartics += [-own_pairs, -cross_pairs, own_pairs, cross_pairs, own_pairs, cross_pairs]
     return vectors, cubes, quartics
+
+
+def _cube(z: Array, q: int, weights: Array) -> Array:
+    """The sum of weight z_a z_i z_j, for a among the first q columns."""
+    cube = np.empty((q, z.shape[1], z.shape[1]))
+    for a in range(q):
+        # Symmetry gives the entries with an earlier index.
+        cube[a, :a], cube[a, a:, :a] = cube[:a, a], cube[:a, a, a:].T
+        cube[a, a:, a:] = (z[:, a:].T * (weights * z[:, a])) @ z[:, a:]
+    return cube
 
 
 def _pairings(q: int, units: Units) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from wilks.inference.axes import Axes
 from wilks.inference.resampling import PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
-from wilks.numerics.design import indicator
+from wilks.numerics.design import cross_sums, indicator
 from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array
@@ -98,16 +98,29 @@ class Flips:
         return (2 * rng.binomial(whole.astype(np.int64), 0.5, shape) - whole) * np.sqrt(self.copies / whole)
 
 
-def _groups(scores: Array, overlaps: Array, leverages: Array, slants: Array, copies: Array, least: float) -> _Groups:
-    """`overlaps`, (groups, tested, nuisance), say how a group's tested score moves with the nuisance estimate."""
-    df = overlaps.shape[1]
-    absorbed = np.einsum("gtn,gtn->g", overlaps, overlaps)
+class _Overlaps(NamedTuple):
+    """How each group's tested score s moves with the nuisance estimate: a (tested, nuisance) matrix O.
+
+    O' O is `left`' `right`, which for a row is far smaller than O.
+    """
+
+    left: Array
+    right: Array
+    cross: Array  # s' O
+
+
+def _groups(
+    scores: Array, overlaps: _Overlaps, leverages: Array, slants: Array, copies: Array, least: float
+) -> _Groups:
+    left, right, cross = overlaps
+    df, others = scores.shape[1] - cross.shape[1], cross.shape[1]
+    absorbed = np.einsum("gkn,gkn->g", left, right)
     # The null fit has shrunk each group's residual score. This gives it back the variance of its error.
     inflation = np.where(leverages - absorbed > 1e-10 * leverages, leverages / (leverages - absorbed), 1.0)
     tested, squares = scores[:, :df], inflation * np.vecdot(scores[:, :df], scores[:, :df])
-    cross = inflation[:, None] * np.einsum("gt,gtn->gn", tested, overlaps)
-    lines = np.hstack([scores, cross]) * np.sqrt(inflation)[:, None]
-    scaled = (overlaps * np.sqrt(inflation * copies)[:, None, None]).reshape(len(scores) * df, -1)
+    lines = np.hstack([scores, inflation[:, None] * cross]) * np.sqrt(inflation)[:, None]
+    flat = (left.shape[0] * left.shape[1], others)
+    projection = (left * (inflation * copies)[:, None, None]).reshape(flat).T @ right.reshape(flat)
     kept = leverages >= least
     pooled = lines[~kept] * np.sqrt(copies[~kept, None])
     redrawn = squares * inflation
@@ -120,33 +133,38 @@ def _groups(scores: Array, overlaps: Array, leverages: Array, slants: Array, cop
         [copies[kept]],
         float(copies[~kept] @ redrawn[~kept]),
         pooled.T @ pooled,
-        scaled.T @ scaled,
+        projection,
     )
 
 
-def _unit_parts(df: int, units: Units) -> tuple[Array, Array, Array, Array]:
+def _unit_parts(df: int, units: Units) -> tuple[Array, Array, Array]:
+    """Each unit's scores, tested leverage and slant."""
     tested = units.z[..., :df]
     scores, own = np.einsum("im,imk->ik", units.residual, units.z), np.einsum("imt,imt->im", tested, tested)
-    overlaps = np.einsum("imt,imn->itn", tested, units.z[..., df:])
-    return scores, overlaps, own.sum(axis=1), np.vecdot(own, units.skew * units.residual)
+    return scores, own.sum(axis=1), np.vecdot(own, units.skew * units.residual)
 
 
 def _row_groups(df: int, least: float, units: Units) -> _Groups:
-    return _groups(*_unit_parts(df, units), units.copies, least)
+    (scores, leverages, slants), tested, nuisance = _unit_parts(df, units), units.z[..., :df], units.z[..., df:]
+    right = np.einsum("imk,ikn->imn", np.einsum("imt,ikt->imk", tested, tested), nuisance)
+    overlaps = _Overlaps(nuisance, right, np.einsum("im,imn->in", units.residual, right))
+    return _groups(scores, overlaps, leverages, slants, units.copies, least)
 
 
 def _cluster_sums(df: int, units: Units) -> SumsByKey:
     assert units.cluster is not None
     present, local = np.unique(units.cluster, return_inverse=True)
-    parts = np.hstack([part.reshape(len(local), -1) for part in _unit_parts(df, units)])
-    return SumsByKey([(present, indicator(local, len(present), units.copies) @ parts)])
+    overlaps = cross_sums(units.z[..., :df], units.z[..., df:], units.copies, local, len(present))
+    sums = indicator(local, len(present), units.copies) @ np.column_stack(_unit_parts(df, units))
+    return SumsByKey([(present, np.hstack([overlaps.reshape(len(present), -1), sums]))])
 
 
 def _cluster_groups(model: Model, theta: Array, axes: Axes) -> _Groups:
     df, others = axes.tested.shape[1], axes.nuisance.shape[1]
-    totals = np.zeros((model.n_clusters, df + others + df * others + 2))
+    totals = np.zeros((model.n_clusters, df * others + df + others + 2))
     for present, sums in model.reduce_units(theta, partial(_cluster_sums, df), axes.joined):
         totals[present] += sums
-    overlaps = totals[:, df + others : -2].reshape(len(totals), df, others)
+    matrices, scores = totals[:, : df * others].reshape(len(totals), df, others), totals[:, df * others : -2]
+    overlaps = _Overlaps(matrices, matrices, np.vecmat(scores[:, :df], matrices))
     least = df / _MOST_FLIPPED if model.n_clusters > _MOST_FLIPPED else 0.0
-    return _groups(totals[:, : df + others], overlaps, totals[:, -2], totals[:, -1], np.ones(len(totals)), least)
+    return _groups(scores, overlaps, totals[:, -2], totals[:, -1], np.ones(len(totals)), least)

@@ -83,7 +83,7 @@ def _hessian_error(estimate: Estimate, inverse: Array) -> float:
 
 
 def _whitened_squares(root: Array, units: Units) -> tuple[Array, list[float]]:
-    whitened = (units.z.reshape(-1, len(root)) @ root).reshape(*units.z.shape[:2], -1)
+    whitened = units.along(root)
     observed_over_expected = 1 + units.residual * (units.skew - units.bend)
     signed = whitened * observed_over_expected[..., None]
     inner = signed @ whitened.mT  # Its trace bounds the norm, and is the norm for a single predictor.

@@ -6,7 +6,6 @@ If a null holds k parameters on their bounds, the alternative is a cone, and eac
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import special
 
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
+from wilks.numerics.caching import cached_property
 from wilks.numerics.linalg import diagonal, inverse, inverse_form, inverse_root, rescaled, symmetric_root, unit_scale
 from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from wilks.inference.comparison import compare_all
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import at_value
 from wilks.inference.intervals import Search, run_searches
+from wilks.numerics.caching import cached_property
 from wilks.numerics.linalg import inverse_root, relative_eigenvalues
 from wilks.numerics.progress import with_progress
 from wilks.numerics.tails import critical_value, log_tail, log_weighted_tail, weighted_critical_value

@@ -6,7 +6,7 @@ import numpy as np
 
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
-from wilks.numerics.design import indicator
+from wilks.numerics.design import cross_sums
 from wilks.numerics.limits import MAX_CLUSTER_LEVERAGE_CELLS, check_limit
 from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.types import Array
@@ -48,7 +48,7 @@ def _inflation(leverages: Array, power: float) -> Array:
 
 
 def _leveraged_meat(root: Array, power: float, units: Units) -> Array:
-    whitened = (units.z.reshape(-1, len(root)) @ root).reshape(*units.z.shape[:2], -1)
+    whitened = units.along(root)
     if units.z.shape[1] == 1:
         residual = units.residual * _inflation(np.vecdot(whitened, whitened), power)
     else:
@@ -77,6 +77,4 @@ def _leveraged_cluster_scores(model: Model, theta: Array, root: Array, power: fl
 def _cluster_grams(root: Array, units: Units) -> list[tuple[Array, Array]]:
     assert units.cluster is not None
     present, local = np.unique(units.cluster, return_inverse=True)
-    summing, whitened = indicator(local, len(present), units.copies), units.z @ root
-    lines = (summing @ np.einsum("im,imd->id", units.z[..., line], whitened) for line in range(len(root)))
-    return SumsByKey([(present, np.stack(list(lines), axis=1))])
+    return SumsByKey([(present, cross_sums(units.z, units.along(root), units.copies, local, len(present)))])

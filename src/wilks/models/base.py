@@ -60,6 +60,10 @@ class Units(NamedTuple):
     cluster: Array | None = None
     cumulants: Any = None  # If the model `has_cumulants`: tilts (..., units) -> the residuals' `Cumulants`.
 
+    def along(self, axes: Array) -> Array:
+        """`z @ axes`, as one matrix product."""
+        return (self.z.reshape(-1, len(axes)) @ axes).reshape(*self.z.shape[:2], axes.shape[1])
+
 
 class Model(ABC):
     """A summed loss with its derivatives. What follows the abstract methods is optional."""

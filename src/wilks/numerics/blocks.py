@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import closing
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from wilks.numerics.caching import cached_property
 from wilks.numerics.design import Design, slices
 from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array

@@ -22,6 +22,12 @@ class Bordered(NamedTuple):
     def solve(self, vectors: Array) -> Array:
         return vectors * self.reciprocals + vectors @ self.border @ self.border.T
 
+    def root(self) -> Array:
+        """A square R with R R' the inverse."""
+        root = np.diag(np.sqrt(self.reciprocals))
+        root[:, self.reciprocals == 0] = self.border
+        return root
+
     def inverse(self) -> Array:
         inverse = self.border @ self.border.T
         inverse.flat[:: len(inverse) + 1] += self.reciprocals

@@ -1,11 +1,11 @@
 """A design whose factors stay as codes: products are gathers and weighted counts, and no dummy column is made."""
 
-from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wilks.numerics.caching import cached_property
 from wilks.numerics.design import DenseDesign, Design, indicator
 from wilks.numerics.types import Array
 

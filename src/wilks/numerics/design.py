@@ -2,11 +2,12 @@
 
 import threading
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from wilks.numerics.caching import cached_property
 from wilks.numerics.types import Array
 
 # Four megabytes of float64: small enough to stay in cache between two products, large enough to hide Python's cost.
@@ -81,6 +82,18 @@ def indicator(groups: Array, n_groups: int, values: Array) -> Any:
     from scipy.sparse import csc_array
 
     return csc_array((values, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups)))
+
+
+def cross_sums(left: Array, right: Array, weights: Array, groups: Array, n_groups: int) -> Array:
+    """The weighted sum of left' right within each group: (rows, m, a) and (rows, m, b) -> (n_groups, a, b)."""
+    groups = groups.repeat(left.shape[1])
+    right = np.ascontiguousarray(right).reshape(len(groups), right.shape[2])
+    summing = indicator(groups, n_groups, np.empty(len(groups)))
+    sums = np.empty((n_groups, left.shape[2], right.shape[1]))
+    for line in range(left.shape[2]):
+        summing.data = (left[..., line] * weights[:, None]).ravel()
+        sums[:, line] = summing @ right
+    return sums
 
 
 @lru_cache(maxsize=16)

@@ -37,20 +37,20 @@ def inverse_root(matrix: Array) -> Array | None:
 
 
 def safe_inverse_root(gram: Array) -> Array | None:
-    """`inverse_root`, or None if the normal equations would lose too many digits."""
-    root = inverse_root(gram)
+    """A square R with R R' the inverse, or None if the normal equations would lose too many digits."""
+    root = parts.root() if (parts := bordered(gram)) else inverse_root(gram)
     if root is None:
         return None
     is_safe = gram.diagonal().dot(root * root) < MOST_INFLATION
     return root if np.count_nonzero(is_safe) == len(gram) else None
 
 
-def inverse(matrix: Array) -> Array:
-    """The inverse of a positive definite matrix, and NaN for any other."""
+def inverse(matrix: Array, root: Array | None = None) -> Array:
+    """The inverse of a positive definite matrix, and NaN for any other. Its root may be at hand."""
     if parts := bordered(matrix):
         return parts.inverse()
-    root = inverse_root(matrix)
-    return np.full_like(matrix, np.nan) if root is None else root @ root.T
+    root = inverse_root(matrix) if root is None else root
+    return np.full_like(matrix, np.nan) if root is None else root.dot(root.T)
 
 
 def descent_step(gradient: Array, hessian: Array, *, convex: bool = True) -> tuple[Array, Array]:
@@ -118,11 +118,12 @@ def null_space(matrix: Array, squares: Array | None = None) -> tuple[Array, Arra
 
 def inverse_form(vector: Array, matrix: Array) -> float:
     """vector' matrix^-1 vector, or NaN if the matrix is singular to rounding."""
-    root = inverse_root(matrix)
-    if root is None or not (diagonal(root) ** 2 * diagonal(matrix) < 1e13).all():
+    if not len(matrix):
+        return 0.0
+    factor, solution, failed = lapack.dposv(matrix, vector)
+    if failed or np.count_nonzero(diagonal(matrix) < 1e13 * diagonal(factor) ** 2) < len(matrix):
         return np.nan
-    whitened = vector @ root
-    return float(whitened @ whitened)
+    return max(float(vector.dot(solution)), 0.0)
 
 
 def symmetric_root(matrix: Array) -> Array:
@@ -131,16 +132,17 @@ def symmetric_root(matrix: Array) -> Array:
         return np.full_like(matrix, np.nan)
     scale = unit_scale(diagonal(matrix))
     factor, order, rank, _ = lapack.dpstrf(rescaled(matrix, scale), tol=_FLAT)
-    return np.triu(factor)[:rank, np.argsort(order)].T / scale[:, None]
+    upper = factor[:rank] * (np.arange(rank)[:, None] <= np.arange(len(matrix)))
+    return upper.T[order.argsort()] / scale[:, None]
 
 
-def complement(columns: Array) -> Array:
-    """Orthonormal columns that span what the given orthonormal ones leave out."""
-    projector = np.eye(len(columns)) - columns @ columns.T
-    if not diagonal(projector).max(initial=0) > 1e-6:
-        return np.empty((len(columns), 0))
-    factor, order, rank, _ = lapack.dpstrf(projector, tol=1e-6)
-    return np.triu(factor)[:rank, np.argsort(order)].T
+def split_columns(matrix: Array, span: Array) -> tuple[Array, Array]:
+    """matrix @ Q in two parts, for an orthogonal Q whose first columns span the independent columns of `span`."""
+    if not span.size:
+        return matrix[:, :0], matrix
+    reflectors, scales, *_ = lapack.dgeqrf(span, 64 * span.shape[1])
+    turned = lapack.dormqr("R", "N", reflectors[:, : len(scales)], scales, matrix, 64 * (len(matrix) + 65))[0]
+    return turned[:, : len(scales)], turned[:, len(scales) :]
 
 
 def relative_eigenvalues(matrix: Array, inverse_metric: Array) -> Array:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from wilks.models.base import MOST_BATCH_CELLS, Model
 from wilks.models.quadratic import Paraboloid
+from wilks.numerics.caching import cached_property
 from wilks.numerics.design import slices
 from wilks.numerics.linalg import is_orthogonal, safe_inverse_root
 from wilks.numerics.types import Array
@@ -32,7 +32,7 @@ class Optimum:
     hessian: Array
     status: Status
     known_loss: float = math.nan
-    root: Array | None = None  # With no constraint and a well-conditioned Hessian, its `inverse_root`.
+    root: Array | None = None  # With no constraint and a well-conditioned Hessian, its `safe_inverse_root`.
     on_boundary: bool = False
     recession: Recession | None = None
     flat: Array | None = None  # Columns: the directions in which `theta` is arbitrary.
@@ -134,10 +134,12 @@ def _minimise_together(full: Optimum, spaces: list[Subspace], guesses: list[Arra
             yield found
 
 
-def minimise_batch(model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10) -> Solution:
+def minimise_batch(
+    model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10, curvature: Array | None = None
+) -> Solution:
     """Minimise for many responses. A member with no finite minimum runs on until it is close to its limit."""
     rule = Rule(tolerance, 1e-7, 0.9, _STEPS_BEFORE_BARRIER // 2 if model.has_boundary else 150)
-    solution = newton(model, theta, rule, space)
+    solution = newton(model, theta, rule, space, curvature)
     unsettled = solution.status > Status.STALLED
     if model.has_boundary and unsettled.any():
         solution = Solution._make(np.array(field) for field in solution)

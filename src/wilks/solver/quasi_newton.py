@@ -13,7 +13,7 @@ _MOST_STEPS = 40
 def quasi_newton(model: Model, theta: Array, space: Subspace | None, hessian: Array, tolerance: Array | float) -> Array:
     """Limited-memory BFGS from a Hessian taken elsewhere. A member stops once a new Hessian would pay better."""
     restricted = hessian if space is None else space.restrict(hessian)
-    inverses = np.stack([inverse(member) for member in restricted])
+    inverses = inverse(restricted[0])[None] if len(restricted) == 1 else np.stack(list(map(inverse, restricted)))
     # A Hessian buys about three digits of the decrement, so dearer ones make slower progress worth having.
     progress = min(10 ** (-3 / model.hessian_cost) * 4, 0.7)
     history: list[tuple[Array, Array, Array]] = []
