@@ -9,7 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import wilks
+from wilks.data.layouts import PlainNames
+from wilks.inference.estimate import Estimate
 from wilks.models import autodiff, score_matching
+from wilks.models.observed import Sampling
+from wilks.solver.optimum import minimise
 
 PRECISION = np.array([[2.0, -0.8, 0], [-0.8, 1.5, 0.5], [0, 0.5, 1]])
 FIRST, SECOND = np.triu_indices(3)
@@ -90,6 +94,28 @@ def test_absent_edges_are_rejected_at_the_stated_level(n):
     p = wilks.score_matching("gaussian", z).anova().p
     assert p["x0:x1"] < 0.01
     assert 0.03 < (p.drop("x0:x1") < 0.05).mean() < 0.07
+
+
+@pytest.mark.parametrize("tested", [["t3"], ["t2", "t3"]])
+def test_a_quartic_term_is_rejected_at_the_stated_level(tested):
+    rng, powers = np.random.default_rng(3), np.arange(1, 5)
+    naming, results = PlainNames("", ("t0", "t1", "t2", "t3")), []
+    for z in rng.normal(size=(500, 200, 1, 1)):  # The derivatives are written out, as tracing each fit is slow.
+        terms = powers * z ** (powers - 1), (powers * (powers - 1) * z ** (powers - 2).clip(0))[:, 0], np.zeros(200)
+        model = score_matching.GeneralFamily(*terms, Sampling(200))
+        result = wilks.Fit(Estimate(model, minimise(model)), naming, "").test(tested)
+        results.append((result.pvalue, result.rao.pvalue))
+    reported, textbook = (np.array(results) < 0.05).mean(axis=0)
+    assert 0.03 < reported < 0.075 and textbook > 0.11
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_the_jackknife_equals_refits_without_each_cluster(size):
+    z, groups = np.random.default_rng(4).normal(size=30), np.arange(30) // size
+    fit = wilks.score_matching(lambda z: [z, z**2], z, cluster=groups if size > 1 else None)
+    kept = (z[groups != group] for group in np.unique(groups))
+    moves = np.array([[rest.mean() / rest.var(), -0.5 / rest.var()] for rest in kept]) - fit.coef.to_numpy()
+    assert_allclose(fit._estimate.model.jackknife, moves.T @ moves, rtol=1e-4)
 
 
 def test_it_compiles_once_and_still_sees_changes():

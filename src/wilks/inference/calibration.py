@@ -14,6 +14,7 @@ from wilks.inference.comparison import TESTS, Comparison
 from wilks.inference.diagnosis import NEGLIGIBLE, TOLERANCE, Diagnosis, Findings, Verdict
 from wilks.inference.estimate import Estimate
 from wilks.inference.intervals import inverted_intervals
+from wilks.inference.jackknife import tempered_rao
 from wilks.inference.resampling import Draw, PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.inference.saddlepoint import saddlepoint_log_pvalue
 from wilks.numerics.caching import cached_property
@@ -207,6 +208,8 @@ class Calibration:
     def _robust_rao(self) -> PValue:
         comparison = self.comparison
         model = comparison.estimate.model
+        if model.jackknife is not None:
+            return PValue(comparison.log_tail(tempered_rao(comparison), robust=True), "jackknifed Rao")
         statistic = comparison.robust_rao * (1 - model.row_parameters / model.n)
         return PValue(comparison.log_tail(statistic, robust=True), comparison.named("robust Rao"))
 

@@ -214,6 +214,11 @@ class Model(ABC):
         """(clusters, parameters): the sum of the scores in each cluster."""
         raise NotImplementedError
 
+    @property
+    def jackknife(self) -> Array | None:
+        """The estimate's covariance from leaving out each row or cluster, if the reported p-value needs it."""
+        return None
+
     def meat_along(self, theta: Array, directions: Array) -> Array:
         """For a batch of points and (members, k, parameters) directions D, each D meat D', by cluster if need be."""
         raise NotImplementedError

@@ -19,6 +19,8 @@ from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
 from wilks.numerics.linalg import descent_step, diagonal, inverse, null_space, unit_scale
 from wilks.numerics.types import Array
 
+_MOST_ROUNDS = 100  # Enough for a leverage of 0.9. A row that alone fixes a parameter has no finite move.
+
 
 class ScoreMatching(ObservedModel):
     """The sums of A, b and c over the rows."""
@@ -73,6 +75,22 @@ class GeneralFamily(ScoreMatching):
 
     def scores(self, theta: Array) -> Array:
         return np.einsum("ip,ipd->id", self._moved(theta), self.jacobians) + self.slopes
+
+    @cached_property
+    def jackknife(self) -> Array:
+        """Without a row or cluster g the estimate moves by d = A^-1 (score_g + A_g d), which is iterated."""
+        sampling, bread = self.sampling, inverse(self.curvature)
+
+        def influence(scores: Array) -> Array:
+            return (scores if sampling.cluster is None else sampling.by_cluster(scores)) @ bread
+
+        first = moves = influence(self.scores(self._minimiser))
+        for _ in range(_MOST_ROUNDS):
+            own = moves if sampling.cluster is None else moves[sampling.cluster]
+            last, moves = moves, first + influence(np.vecmat(np.matvec(self.jacobians, own), self.jacobians))
+            if (np.abs(moves - last).max(axis=0) <= 1e-5 * np.abs(moves).max(axis=0)).all():
+                break
+        return sampling.row_squares(moves) if sampling.cluster is None else moves.T @ moves
 
     def _moved(self, theta: Array) -> Array:
         """(..., rows, variables): J theta."""
