@@ -95,6 +95,7 @@ from wilks.data.formula import read_regression
 
 n = 200_000
 table = {f"x{at}": np.arange(n) % (at + 2) for at in range(40)} | {"y": np.ones(n), "id": np.arange(n)}
+long = {"y": np.broadcast_to(1.0, 20_000_000), "id": np.arange(20_000_000) / 2}
 every = " + ".join(f"x{at}" for at in range(40))
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 400_000_000,) * 2)
@@ -116,6 +117,10 @@ for right in [
         read_regression("y ~ " + right, table, {})
     except InputError as error:
         print(error)
+try:
+    read_regression("y ~ C(id)", long, {})
+except InputError as error:
+    print(error)
 """
 
 
@@ -123,6 +128,6 @@ for right in [
 def test_input_past_a_limit_is_refused_under_a_memory_cap():
     done = subprocess.run([sys.executable, "-c", PAST_THE_LIMITS], capture_output=True, text=True, check=True)
     causes = ["identifier", "terms", "terms", "coefficients", "factors in one", "degree", "df", "sequence"]
-    causes += ["coefficients", "nested brackets", "nested operations", "characters"]
+    causes += ["coefficients", "nested brackets", "nested operations", "characters", "identifier"]
     for cause, line in zip(causes, done.stdout.splitlines(), strict=True):
         assert cause in line

@@ -114,6 +114,19 @@ def test_a_callers_function_must_work_row_by_row(parquet):
         read_regression("y ~ centred(x)", parquet, {}, names_from=names)
 
 
+def test_an_identifier_is_refused_before_the_last_rows_are_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_BYTES_PER_PREVIEWED_BATCH", 60_000)
+    (tmp_path / "a.csv").write_text("y,id\n" + "".join(f"1,{at}\n" for at in range(50_000)) + "1,2,3\n")
+    with pytest.raises(InputError, match="an identifier"):
+        read_regression("y ~ C(id)", tmp_path / "a.csv", {})
+
+
+def test_levels_of_rows_that_do_not_count_are_no_sign_of_an_identifier():
+    rows = np.arange(1 << 20)
+    for table in ({"y": np.where(rows < 50, 1, np.nan), "w": rows + 1}, {"y": rows, "w": rows < 50}):
+        assert read_regression("y ~ C(id)", table | {"id": rows}, {"freq_weights": "w"}).rows.shape == (50, 50)
+
+
 def test_options_must_be_columns(path):
     with pytest.raises(InputError, match="name of one of its columns"):
         read_regression("y ~ x", path, {"offset": TABLE.x})

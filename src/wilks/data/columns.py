@@ -53,7 +53,14 @@ class Labels:
 
     def positions_in_sorted(self, levels: Array) -> Array:
         """Each row's position among sorted levels that include its own. The cost does not grow with their number."""
-        return self.codes if levels is self.levels else np.searchsorted(levels, self.levels).take(self.codes)
+        if levels is self.levels:
+            return self.codes
+        if len(levels) < 4 * len(self.levels) and isinstance(levels[0], str):  # Comparing Python's strings is slow.
+            import pyarrow as pa
+            import pyarrow.compute as pc
+
+            return pc.index_in(self.levels, pa.array(levels)).to_numpy().astype(np.intp).take(self.codes)
+        return np.searchsorted(levels, self.levels).take(self.codes)
 
     def level_at(self, row: int) -> Any:
         return python_values(self.levels[self.codes[row : row + 1]])[0]

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,12 +14,14 @@ import pyarrow as pa
 
 from wilks.data.cells import Evidence, convert, decide, draft
 from wilks.data.grids import Grid
+from wilks.data.sources import FEWEST_PREVIEWED_ROWS
 from wilks.errors import InputError, unknown
 from wilks.numerics.progress import with_progress
 from wilks.numerics.threads import parallel_map
 
 MOST_WHOLE_BYTES = 200_000_000  # A table that would take more memory than this is read in batches.
 BATCH_CELLS = 1 << 20
+_BYTES_PER_PREVIEWED_BATCH = 1 << 24
 
 
 @contextmanager
@@ -53,6 +56,10 @@ class BatchedTable(ABC):
     def batches(self, names: list[str], labels: Collection[str]) -> Batches:
         """The columns, ready for many passes that each take little memory."""
 
+    @abstractmethod
+    def preview(self, names: list[str], labels: Collection[str]) -> Any:
+        """The first rows, or None if all are soon read."""
+
     def whole(self, names: list[str], labels: Collection[str]) -> Any:
         return pa.concat_tables(self.batches(names, labels).read(), promote_options="permissive")
 
@@ -80,8 +87,8 @@ class _Spool:
 class GridTable(BatchedTable):
     """Text cells. All of a column's cells together decide how it is read."""
 
-    def __init__(self, grids: dict[str, Grid], n_bytes: int) -> None:
-        self.grids, self.n_bytes = grids, n_bytes
+    def __init__(self, grids: dict[str, Grid], n_bytes: int, most_batches: int | None = None) -> None:
+        self.grids, self.n_bytes, self.most_batches = grids, n_bytes, most_batches
         first = next(iter(grids.values()))
         self.names = [name for name in first.names if name]
         self.notes, self.convention = first.notes, first.convention
@@ -108,7 +115,8 @@ class GridTable(BatchedTable):
 
         schemas: list[Any] = []
         total: list[Evidence] = []
-        with closing(parallel_map(drafted, with_progress(self._cells(names), None, "Parsing"))) as batches:
+        cells = with_progress(islice(self._cells(names), self.most_batches), None, "Parsing")
+        with closing(parallel_map(drafted, cells)) as batches:
             for table, evidence in batches:
                 store[len(schemas)] = table
                 schemas.append(table.schema)
@@ -137,6 +145,10 @@ class GridTable(BatchedTable):
     def whole(self, names: list[str], labels: Collection[str]) -> Any:
         return pa.concat_tables(self._load(names, labels, {}).read())
 
+    def preview(self, names: list[str], labels: Collection[str]) -> Any:
+        n_batches = min(self.n_bytes // _BYTES_PER_PREVIEWED_BATCH, 24)
+        return GridTable(self.grids, 0, n_batches).whole(names, labels) if n_batches > 2 else None
+
 
 class ParquetTable(BatchedTable):
     """Parquet files. A folder on the way that is named `key=value` gives its files a column."""
@@ -156,10 +168,15 @@ class ParquetTable(BatchedTable):
         return 8 * n_columns * sum(self.lengths) > MOST_WHOLE_BYTES
 
     def batches(self, names: list[str], labels: Collection[str]) -> Batches:
-        count = sum(-(-length // _batch_rows(len(names))) for length in self.lengths)
-        return Batches(count, partial(self._read, names))
+        n_rows = max(BATCH_CELLS // len(names), 1024)
+        return Batches(sum(-(-length // n_rows) for length in self.lengths), partial(self._read, names, n_rows))
 
-    def _read(self, names: list[str]) -> Iterator[Any]:
+    def preview(self, names: list[str], labels: Collection[str]) -> Any:
+        if sum(self.lengths) < FEWEST_PREVIEWED_ROWS:
+            return None
+        return next(self._read(names, min(sum(self.lengths) // 16, 2 * BATCH_CELLS // len(names))))
+
+    def _read(self, names: list[str], n_rows: int) -> Iterator[Any]:
         from pyarrow import parquet
 
         for path, keys in self.keys.items():
@@ -169,14 +186,10 @@ class ParquetTable(BatchedTable):
                 stored = [name for name in names if name in present]
                 for name in set(names) - {*stored, *keys}:
                     raise unknown(f"column in {path} named", name, schema.names)
-                batches = file.iter_batches(_batch_rows(len(names)), columns=stored or schema.names[:1])
+                batches = file.iter_batches(n_rows, columns=stored or schema.names[:1])
                 for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
                     columns = [batch[name] if name in present else pa.repeat(keys[name], len(batch)) for name in names]
                     yield pa.table(columns, names=names, metadata=schema.metadata)
-
-
-def _batch_rows(n_columns: int) -> int:
-    return max(BATCH_CELLS // n_columns, 1024)
 
 
 def _partition_keys(root: Path, paths: list[Path]) -> dict[Path, dict[str, Any]]:

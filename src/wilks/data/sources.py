@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ import numpy as np
 from wilks.data.columns import Column, as_column
 from wilks.data.parts import Parts
 from wilks.errors import InputError
+
+FEWEST_PREVIEWED_ROWS = 1 << 20
+_PREVIEW_ROWS = 1 << 15
 
 
 class Chunk(NamedTuple):
@@ -27,10 +32,25 @@ class Source(NamedTuple):
     index: Any = None  # pandas row labels.
     stream: Callable[[Collection[str], Collection[str]], Parts | None] | None = None  # Chunks, if there are many rows.
     notes: tuple[str, ...] = ()
+    preview: Callable[[Collection[str], Collection[str]], Chunk | None] | None = None  # A few rows, if there are many.
 
 
 def memory_source(data: Any) -> Source:
     """Open a pandas, polars or Arrow table, a dict of columns, a list of records or a structured array."""
+    return _opened(data)._replace(preview=partial(_preview, data))
+
+
+def _preview(data: Any, names: Collection[str], labels: Collection[str]) -> Chunk | None:
+    """Evenly spaced rows of a long table."""
+    parts = {key: part for key, part in data.items() if str(key) in names} if isinstance(data, Mapping) else {"": data}
+    n_rows = min(map(length_hint, parts.values()), default=0)
+    if n_rows < FEWEST_PREVIEWED_ROWS:
+        return None
+    parts = {name: part[:: n_rows // _PREVIEW_ROWS] for name, part in parts.items()}
+    return _opened(parts if isinstance(data, Mapping) else parts[""]).fetch(names, labels)
+
+
+def _opened(data: Any) -> Source:
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, Mapping):
         return _dict_source(data)

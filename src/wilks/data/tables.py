@@ -56,7 +56,12 @@ def file_source(path: Any, wanted: Collection[str], sheet: Any = None) -> Source
 
         return FileParts(FileBatches(table, list(names), set(labels), partial(_stamps, Path(path).absolute())))
 
-    return Source(table.names, fetch, stream=stream, notes=table.notes)
+    def preview(names: Collection[str], labels: Collection[str]) -> Chunk | None:
+        with reading(path):
+            rows = table.preview(list(names), labels)
+        return None if rows is None else arrow_chunk(rows, names)
+
+    return Source(table.names, fetch, stream=stream, notes=table.notes, preview=preview)
 
 
 def _format(path: Path) -> str:

@@ -13,7 +13,7 @@ from wilks.data.formula.scope import blaming
 from wilks.data.formula.structure import Coding
 from wilks.data.formula.transforms import Basis
 from wilks.errors import InputError
-from wilks.numerics.limits import MAX_COEFFICIENTS, check_limit
+from wilks.numerics.limits import MAX_COEFFICIENTS
 from wilks.numerics.types import Array
 
 # Keys beside the variables' labels, which cannot clash with them: no label holds a backtick at its start.
@@ -29,11 +29,13 @@ class Kind(NamedTuple):
     order: Array | None = None  # All declared levels, used or not.
 
 
-def check_levels(label: str, kind: Kind) -> None:
+def check_levels(label: str, labels: Labels | None) -> None:
     """Refuse an identifier used as a factor, as soon as some rows show it."""
-    if kind.labels is not None and label != CLUSTER:
-        advice = f"Is {label.strip('`'):.200} an identifier? For grouped rows, give it as `cluster`."
-        check_limit("levels in a factor", len(kind.labels.levels), MAX_COEFFICIENTS, advice)
+    if labels is not None and label != CLUSTER and len(labels.levels) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"Too many levels in a factor: at least {len(labels.levels):,}, and the limit is {MAX_COEFFICIENTS:,}. "
+            f"Is {label.strip('`'):.200} an identifier? For grouped rows, give it as `cluster`."
+        )
 
 
 def kind_of(values: Variable, declared: Any = None) -> Kind:
@@ -57,7 +59,7 @@ def merge_surveys(left: Survey, right: Survey) -> Survey:
     kinds = left.kinds | right.kinds
     for key in left.kinds.keys() & right.kinds.keys():
         kinds[key] = kind = _merge_kinds(key, left.kinds[key], right.kinds[key])
-        check_levels(key, kind)
+        check_levels(key, kind.labels)
     counts = (left.n_read + right.n_read, left.n_complete + right.n_complete, left.n_rows + right.n_rows)
     return Survey(*counts, left.missing + right.missing, kinds)
 
