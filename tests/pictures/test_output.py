@@ -14,6 +14,7 @@ import pytest
 from support import EXAMPLES
 
 import wilks
+from wilks.text.document import Table, as_text
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 NAME = r"=1+1<script>alert(1)</script>[bold]$\x{$"
@@ -113,3 +114,8 @@ def test_numbers_survive_csv():
     fit = wilks.glm_xy(np.array([[1, 0, 2], [1, 1, 2], [1, 2, 2], [1, 4, 2]]), [3, 2, 2, -1 / 3])
     read = pd.read_csv(io.StringIO(fit.to_csv()), index_col=0)
     pd.testing.assert_frame_equal(read, fit.to_frame(), rtol=1e-14)
+
+
+def test_wide_letters_keep_the_columns_in_line():
+    lines = as_text([Table(["", "n"], [["東京", "1"], ["Bern", "2"], ["Ko\u0308ln", "3"]])]).splitlines()
+    assert lines[1:] == ["東京  1", "Bern  2", "Ko\u0308ln  3"]

@@ -146,3 +146,9 @@ def test_manhattan_names_its_peak(scan, ax):
 def test_the_wrong_kind_of_result_is_named(name):
     with pytest.raises(wilks.InputError, match="draws"):
         getattr(plot, name)([1, 2])
+
+
+def test_a_letter_that_the_usual_font_lacks_comes_from_another(ax):
+    """Matplotlib warns of each box that it draws. One of its own other fonts has this letter."""
+    fit = wilks.glm("y ~ の", {"y": [1, 3, 2, 5], "の": [0, 1, 2, 3]})
+    assert len(plot.intervals(fit, ax=ax).get_yticklabels()[0].get_fontfamily()) == 2

@@ -1,15 +1,20 @@
 """What all pictures share: axes, colours and labels."""
 
 import textwrap
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 
 from wilks.api.fit import Fit
 from wilks.errors import InputError
 from wilks.text import fit as wording
-from wilks.text.document import printable
+from wilks.text.document import printable, text_width
 
 SIZE = (6.4, 4.2)  # Inches.
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
@@ -42,7 +47,9 @@ def height_for(n_rows: int, each: float) -> float:
 
 def label(text: Any, width: int = 56, lines: int = 2) -> str:
     """Users' text, which Matplotlib will not read as mathematics. If too long, it loses its middle."""
-    text, room = printable(str(text)), width * lines
+    text = printable(str(text))
+    width = width * len(text) // max(text_width(text), 1) or width  # East Asian letters are twice as wide.
+    room = width * lines
     if len(text) > room:
         text = f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
     wrapped = textwrap.wrap(text, width)
@@ -52,17 +59,31 @@ def label(text: Any, width: int = 56, lines: int = 2) -> str:
 
 
 def titled(ax: Axes, title: str, x: str, y: str = "") -> Axes:
-    """All three may hold users' text."""
+    """All three may hold users' text. Call it after other such text is drawn, since it finds fonts for all."""
     ax.set_title(label(title, 46), fontsize="medium", loc="left")
     ax.set_xlabel(label(x))
     ax.set_ylabel(label(y, 36))
+    for text in ax.findobj(Text):
+        if not text.get_text().isascii():
+            own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+            lacking = {letter for letter in text.get_text() if letter != "\n" and not own.get_char_index(ord(letter))}
+            text.set_fontfamily([*text.get_fontfamily(), *sorted(set(filter(None, map(_family_with, lacking))))])
     return ax
+
+
+@cache
+def _family_with(letter: str) -> str | None:
+    """An installed font that has the letter. Matplotlib's own lacks Chinese, Japanese, Korean and other scripts."""
+    plain = (font for font in font_manager.fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
+    for font in sorted(plain, key=lambda font: ("Sans" not in font.name, "Mono" in font.name, font.name)):
+        with suppress(OSError):  # Matplotlib's list keeps fonts that have been removed.
+            if "Last" not in font.name and font_manager.get_font(font.fname).get_char_index(ord(letter)):
+                return font.name  # A "Last Resort" font has a box for every letter.
+    return None
 
 
 def legend_below(ax: Axes, columns: int) -> None:
     """Under the axis label, where it hides nothing."""
-    from matplotlib.transforms import ScaledTranslation
-
     drop = 0.42 + 0.17 * ax.get_xlabel().count("\n")
     place = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     ax.legend(

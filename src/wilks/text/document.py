@@ -6,6 +6,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from unicodedata import category, east_asian_width
 
 from wilks.text.export import as_json, plain
 
@@ -45,23 +46,30 @@ def probability(log10_p: float) -> str:
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def text_width(text: str) -> int:
+    """The columns that text fills on a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum((category(letter) != "Mn") + (east_asian_width(letter) in "WF") for letter in text)
 
 
 def _table_lines(table: Table) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
     widths[0] = min(widths[0], max(WIDTH - sum(width + 2 for width in widths[1:]), _SHORTEST_LABEL))
     lines = []
-    for label, *rest in cells:
-        if len(label) > widths[0]:  # A long label gets a line of its own rather than being cut.
-            lines.extend(textwrap.wrap(label, WIDTH))
-            label = ""
-        padded = (
-            cell.ljust(width) if column in table.left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(rest, widths[1:], strict=True), 1)
-        )
-        lines.append("  ".join([label.ljust(widths[0]), *padded]).rstrip())
+    for row in cells:
+        if text_width(row[0]) > widths[0]:  # A long label gets a line of its own rather than being cut.
+            lines.extend(textwrap.wrap(row[0], WIDTH))
+            row[0] = ""
+        gaps = (" " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (row[at] + gap if at in (0, *table.left) else gap + row[at] for at, gap in enumerate(gaps))
+        lines.append("  ".join(padded).rstrip())
     return lines
 
 
