@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from regression_cases import FAMILIES, sample, statistics, term_table
 from scipy import optimize, special, stats
@@ -174,3 +175,58 @@ def test_the_lowest_of_several_minima_is_found():
     grid = ((-30, 30), (-5, 5))
     least = optimize.brute(lambda b: ((y * np.exp(-b[0] - b[1] * x) - 1) ** 2 / y).sum(), grid, Ns=71, full_output=True)
     assert fit.deviance == pytest.approx(least[1], rel=1e-5)
+
+
+def groups_with_one_low(low, unit=1.0):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.repeat(list("abc"), 12), "x": rng.normal(size=36)})
+    y = np.where(table.g == "c", low + 0.3 * abs(low) * rng.normal(size=36), np.exp(1 + 0.3 * table.x))
+    return table.assign(y=unit * (y + (table.g != "c") * rng.normal(0, 0.3, 36)))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("low", [0, -0.5])
+def test_a_gaussian_group_at_or_below_zero_has_no_finite_log_mean(low, unit):
+    table = groups_with_one_low(low)
+    fit = wilks.glm("y ~ g + x", groups_with_one_low(low, unit), link="log")
+
+    def least_squares(effect):
+        def gaps(theta):
+            return table.y - np.exp(theta[0] + theta[1] * table.x + table.g.map({"a": 0, "b": theta[2], "c": effect}))
+
+        return optimize.least_squares(gaps, [1, 0, 0], xtol=1e-14, ftol=1e-14)
+
+    limit, (lower, upper) = least_squares(-np.inf), fit.confint(names="g[T.c]").iloc[0]
+    assert fit.coef["g[T.c]"] == lower == -np.inf
+    assert np.isnan(fit.test("g").wald.statistic)
+    assert_allclose([fit.coef["x"], fit.deviance / unit**2], [limit.x[1], 2 * limit.cost], rtol=1e-6)
+    assert_allclose(32 * (least_squares(upper).cost / limit.cost - 1), stats.f.ppf(0.95, 1, 32), rtol=1e-5)
+
+
+def test_a_small_gaussian_mean_is_still_finite():
+    table = groups_with_one_low(0)
+    table.loc[table.g == "c", "y"] = np.tile([-0.3, 0.3], 6) + 1e-3
+    assert_allclose(np.exp(wilks.glm("y ~ 0 + g", table, link="log").coef["g[c]"]), 1e-3, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("link", "power"), [("inverse", 1), ("1/mu^2", 2)])
+def test_a_level_of_zeros_under_a_power_link(link, power):
+    table = {
+        "g": np.repeat(list("abc"), 10),
+        "y": np.repeat([0, 3, 5], 10) + np.repeat([0, 1, 1], 10) * np.arange(30) % 2,
+    }
+    assert wilks.glm("y ~ g", table, family="poisson", link=link).coef.tolist() == [np.inf, -np.inf, -np.inf]
+    interval = wilks.glm("y ~ 0 + g", table, family="poisson", link=link).confint().iloc[0]
+    assert_allclose(interval, [(20 / stats.chi2.ppf(0.95, 1)) ** power, np.inf], rtol=1e-6)
+
+
+@pytest.mark.parametrize("column", ["timestamp", "aliased", "rare"])
+def test_a_large_fit_that_starts_from_a_sample_is_not_misled_by_its_conditioning(column):
+    rng = np.random.default_rng(1)
+    x = np.column_stack([np.ones(40_000), rng.normal(size=(40_000, 2))])
+    x[:, 2] = np.isin(np.arange(40_000), range(5, 11)) if column == "rare" else x[:, 2]
+    y = rng.poisson(np.exp(0.5 + 0.3 * x[:, 1]))
+    hard = {"timestamp": x + np.array([0, 0, 1e7]), "aliased": x[:, [0, 1, 2, 2]], "rare": x + x[:, [1]] * [0, 0, 1]}
+    fit, plain = wilks.glm_xy(hard[column], y, family="poisson"), sm.Poisson(y, x).fit(disp=0, tol=1e-12)
+    assert fit.n_params == 3
+    assert_allclose([fit.coef["x2"], fit.se["x2"], fit.loglik], [plain.params[2], plain.bse[2], plain.llf], rtol=1e-6)

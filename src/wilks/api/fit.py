@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from wilks.api.selecting import Selection
 
 _MOST_TERMS_PRINTED = 40  # Each costs a null fit.
+_SCALARS = ("n", "n_params", "df_resid", "converged", "loglik", "deviance", "aic", "bic", "dispersion", "nuisance")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -347,23 +348,11 @@ class Fit(Result):
 
     def _summary(self) -> dict[str, Any]:
         """Everything but the tests."""
-        scalars = (
-            "n",
-            "n_params",
-            "df_resid",
-            "converged",
-            "loglik",
-            "deviance",
-            "aic",
-            "bic",
-            "dispersion",
-            "nuisance",
-        )
         names, errors = self._naming.names, np.sqrt(np.abs(diagonal(self._covariance)))
         return {
             "model": self._title,
             "formula": self._naming.description,
-            **{name: getattr(self, name) for name in scalars},
+            **{name: getattr(self, name) for name in _SCALARS},
             "covariance": wording.covariance_name(self._estimate),
             "coef": dict(zip(names, self._estimate.coefficients, strict=True)),
             "se": dict(zip(names, errors, strict=True)),

@@ -147,6 +147,16 @@ def _has_failed(comparison: Comparison) -> bool:
     return not (comparison.null.converged or is_outside)
 
 
+def _nearest_approach(estimate: Estimate, level: float) -> Array:
+    """A point that no test rejects. Under a power link the solver stops too far out for a search to keep digits."""
+    optimum = estimate.optimum
+    if not estimate.model.can_recede or estimate.model.is_defined_everywhere:
+        return optimum.centre
+    points = optimum.theta + np.outer(16.0 ** -np.arange(16), optimum.centre - optimum.theta)
+    is_inside = estimate.model.loss(points) - optimum.loss < 1e-3 * critical_value(1 - level, 1) * estimate.dispersion
+    return points[np.flatnonzero(is_inside).max(initial=0)]
+
+
 def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tolerance: float) -> Search | float:
     """A search for one end, or the end itself where no search is needed."""
     optimum, row, value = estimate.optimum, estimate.rows[position], estimate.coefficients[position]
@@ -157,11 +167,11 @@ def _first_guess(estimate: Estimate, position: int, sign: int, level: float, tol
             return sign * math.inf
         if not estimate.dispersion:
             return math.nan
-        origin = float(row @ optimum.recession.approach)  # From far out, the first guess is zero.
+        origin = float(row @ _nearest_approach(estimate, level))  # From far out, the first guess is zero.
         return Search(row, origin, sign * max(abs(origin), float(np.abs(row) @ estimate.preference)), tolerance)
     spread = math.sqrt(abs(estimate.coefficient_covariance[position, position]))
     if row[estimate.resting].any():  # The distance at which the slope or the curvature first costs a unit of loss.
-        unit = float(np.max(estimate.model.loss_unit(optimum.loss)))
+        unit = float(estimate.model.loss_unit(optimum.loss))
         spread = unit / (abs(row @ optimum.gradient) + math.sqrt(unit * abs(row @ optimum.hessian @ row)) or 1.0)
     if not spread > 0:
         spread = abs(value) / 4 + float(np.abs(row) @ estimate.preference) if estimate.dispersion else 0.0

@@ -41,9 +41,8 @@ class Boundary:
         resting = comparison.estimate.resting_at(comparison.null)
         if model.bounds is None or not resting.any() or not comparison.is_valid:
             return None
-        is_fixed = ~small.lift(np.eye(model.size)).any(axis=0)
         signs = np.where(comparison.null.theta == model.bounds[0], 1.0, -1.0)
-        return cls(comparison, np.diag(signs)[resting & is_fixed], resting & ~is_fixed)
+        return cls(comparison, np.diag(signs)[resting & small.is_fixed], resting & ~small.is_fixed)
 
     @cached_property
     def _bread(self) -> Array:

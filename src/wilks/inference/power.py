@@ -16,7 +16,7 @@ from wilks.inference.hypotheses import Hypothesis
 from wilks.models.base import Units
 from wilks.models.population import Population
 from wilks.models.quadratic import Paraboloid
-from wilks.models.regression import ones_if_none
+from wilks.models.weights import ones_if_none
 from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.limits import MAX_SAMPLE_SIZE
 from wilks.numerics.linalg import safe_inverse_root

@@ -14,7 +14,7 @@ from wilks.inference.hypotheses import Hypothesis
 from wilks.inference.power import Effect, unreachable
 from wilks.models.base import Model
 from wilks.models.population import Population, check_simulated
-from wilks.models.regression import ones_if_none
+from wilks.models.weights import ones_if_none
 from wilks.numerics.design import slices
 from wilks.numerics.limits import MAX_SAMPLE_SIZE, MAX_SIMULATED_ROWS
 from wilks.numerics.progress import with_progress

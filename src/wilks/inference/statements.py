@@ -9,6 +9,7 @@ from wilks.data.regression import Term
 from wilks.errors import InputError, listed, unknown
 from wilks.inference.equations import parse_equations, squeezed
 from wilks.inference.hypotheses import Statement
+from wilks.numerics.linalg import unit_rows
 from wilks.numerics.types import Array
 
 
@@ -74,14 +75,10 @@ def _find(text: str, names: Sequence[str] | Mapping[str, Any]) -> str | None:
     return next((name for name in names if sorted(squeezed(name).split(":")) == wanted), None)
 
 
-def _unit_rows(positions: Sequence[int], size: int) -> Array:
-    return (np.array(positions)[:, None] == np.arange(size)).astype(float)
-
-
 def _from_term(name: str, naming: Naming) -> Statement:
     term = naming.terms[name]
     given = tuple(column for other in naming.terms.values() if term.factors < other.factors for column in other.columns)
-    rows = _unit_rows(term.columns, len(naming.names))
+    rows = unit_rows(term.columns, len(naming.names))
     return Statement(name, rows, np.zeros(len(rows)), given=given, is_term=True)
 
 
@@ -90,7 +87,7 @@ def _from_text(text: str, naming: Naming) -> Statement:
     if (term := _find(text, naming.terms)) is not None:
         return _from_term(term, naming)
     if (name := _find(text, names)) is not None:
-        return Statement(name, _unit_rows([names.index(name)], len(names)), np.zeros(1))
+        return Statement(name, unit_rows([names.index(name)], len(names)), np.zeros(1))
     if text.strip().isidentifier():
         raise unknown("term or coefficient", text, [*naming.terms, *names])
     equations = parse_equations(text, names)
@@ -120,16 +117,14 @@ def _from_values(nulls: dict[Any, Any], names: Sequence[str]) -> Statement:
     if not nulls or values.ndim != 1:
         raise InputError("Give one null value for each coefficient that is named, and name at least one.")
     label = listed(f"{name} = {value:g}" for name, value in zip(nulls, values, strict=True))
-    return Statement(label, _unit_rows([position_of(name, names) for name in nulls], len(names)), values)
+    return Statement(label, unit_rows([position_of(name, names) for name in nulls], len(names)), values)
 
 
 def _from_matrix(matrix: Any, values: Any, names: Sequence[str]) -> Statement:
-    rows, values = (
-        np.atleast_2d(finite_numbers("The hypothesis matrix", matrix)),
-        finite_numbers("The null values", values).ravel(),
-    )
+    rows = np.atleast_2d(finite_numbers("The hypothesis matrix", matrix))
+    values = finite_numbers("The null values", values).ravel()
     if hasattr(matrix, "columns") and all(isinstance(column, str) for column in matrix.columns):
-        rows = rows @ _unit_rows([position_of(column, names) for column in matrix.columns], len(names))
+        rows = rows @ unit_rows([position_of(column, names) for column in matrix.columns], len(names))
     if rows.ndim != 2 or rows.shape[1] != len(names):
         raise InputError(f"The hypothesis matrix needs a column for each of {len(names)} coefficients: {rows.shape}.")
     if len(values) not in (1, len(rows)):

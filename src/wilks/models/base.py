@@ -84,6 +84,8 @@ class Model(ABC):
     has_boundary = False  # Whether the maximum may lie on the edge of the domain; see `softened`.
     estimates_dispersion = False
     can_recede = False  # Whether the minimum may lie at infinity; see `drift`.
+    fits_faded_cells = True  # Whether it then predicts some outcomes perfectly.
+    least_unit = 1e-3  # Where it fits all rows so, this stands in for the `loss_unit`.
     is_redundant = False  # Whether some parameters can make up for others, along a ridge that may be curved.
     can_simulate = False
     has_units = False

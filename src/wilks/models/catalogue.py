@@ -14,8 +14,10 @@ from wilks.models.glm import Glm
 from wilks.models.links import LINKS
 from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
-from wilks.models.regression import RegressionModel, Tally, tally
+from wilks.models.regression import RegressionModel
+from wilks.models.vanishing import VanishingGlm, can_vanish
 from wilks.models.walled import WalledGlm, is_walled
+from wilks.models.weights import Tally, tally
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.limits import MAX_CLASSES, MAX_COEFFICIENTS, check_limit
 from wilks.numerics.types import Array
@@ -111,7 +113,8 @@ class Specification:
         if self.family == "negative_binomial" and self.shape is None:
             model: Glm = NegativeBinomialGlm(family.link, rows, totals, n_clusters, rounding)
         else:
-            model = (WalledGlm if is_walled(family) else Glm)(family, rows, totals, n_clusters, rounding)
+            kind = WalledGlm if is_walled(family) else VanishingGlm if can_vanish(family) else Glm
+            model = kind(family, rows, totals, n_clusters, rounding)
         return Built(model, self.title, None, notes)
 
     @property

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wilks.models.base import Concordance, Derivatives, Model, Total, Units
-from wilks.models.regression import is_fractional, times
+from wilks.models.weights import is_fractional, times
 from wilks.numerics.blocks import Block, MemoryRows, add
 from wilks.numerics.conditioning import Coordinates, conditioned
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, indicator, slices

@@ -9,9 +9,10 @@ import numpy as np
 
 from wilks.models.base import Cumulants, Derivatives, Units
 from wilks.models.families import Family
-from wilks.models.regression import Prediction, RegressionModel, Tally, ones_if_none, precision, prior, times
+from wilks.models.regression import Prediction, RegressionModel
 from wilks.models.row_terms import RowTerms, conjugate, loss_change
-from wilks.numerics.blocks import Block, Rows
+from wilks.models.weights import Tally, ones_if_none, precision, prior, times
+from wilks.numerics.blocks import Block, Rows, SumsByKey
 from wilks.numerics.linalg import descent_step
 from wilks.numerics.programmes import interior_point
 from wilks.numerics.types import Array
@@ -31,8 +32,8 @@ class Glm(RegressionModel):
     barrier = 0.0
 
     def __init__(self, family: Family, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:
-        super().__init__(rows, totals.n, n_clusters)
-        self.family, self.totals = family, totals
+        super().__init__(rows, totals, n_clusters)
+        self.family = family
         self.average = totals.total / totals.weight
         self.concordance, self.is_discrete = family.concordance, family.is_discrete
         self.is_convex = family.is_canonical or self.concordance is not None
@@ -127,23 +128,9 @@ class Glm(RegressionModel):
 
     # The loss and its derivatives.
 
-    def loss(self, theta: Array) -> Array:
-        return self._sum(self._loss, theta)
-
     def _loss(self, theta: Array, block: Block) -> Array:
         y, eta, weights = self._rows_at(theta, block)
         return times(self._family(theta).loss(y, eta), weights).sum(axis=-1)
-
-    def loss_unit(self, loss: Array) -> Array | float:
-        return super().loss_unit(loss) if self.estimates_dispersion else min(self.totals.weight / self.n, 1.0)
-
-    def gradient(self, theta: Array) -> Array:
-        return self._sum(self._derivatives, theta, False).gradient
-
-    def derivatives(self, theta: Array) -> Derivatives:
-        if self.is_quadratic:
-            return Derivatives(self.gradient(theta), self._first_gram[None].repeat(len(theta), axis=0))
-        return self._sum(self._derivatives, theta, True)
 
     def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
         y, eta, weights = self._rows_at(theta, block)
@@ -174,9 +161,6 @@ class Glm(RegressionModel):
                 reach[far] = (growth * change[far]).max(axis=-1, initial=0)
         return reach
 
-    def concordance_bound(self, metric: Array) -> float:
-        return self._sum(self._concordance_bound, metric, merge=max)
-
     def _concordance_bound(self, metric: Array, block: Block) -> float:
         assert self.concordance is not None
         bound, order = self.concordance
@@ -194,11 +178,6 @@ class Glm(RegressionModel):
         down = y <= 0 if low == 0 else False
         up = y >= 1 if high == 1 else y <= 0 if high == 0 else False
         return np.zeros_like(y) + up - down
-
-    def drift(self, theta: Array, step: Array) -> Array:
-        if not self.can_recede:
-            return super().drift(theta, step)
-        return self._sum(self._drift, theta, step, merge=np.maximum)
 
     def _drift(self, theta: Array, step: Array, block: Block) -> Array:
         """If the step changes no score by its own size, the new scores keep their signs and sum to zero.
@@ -228,9 +207,6 @@ class Glm(RegressionModel):
         """A matrix over the coefficients, extended to any shape parameter."""
         return matrix
 
-    def margins(self, theta: Array, faded: float, directions: Array) -> Array:
-        return np.concatenate(self._sum(self._margins, theta, faded, directions))
-
     def _margins(self, theta: Array, faded: float, directions: Array, block: Block) -> list[Array]:
         signs = self._faded_signs(theta, faded, block)
         cells = np.flatnonzero(signs)
@@ -244,16 +220,10 @@ class Glm(RegressionModel):
         scores = -times(self._family(theta).derivatives(y, eta, second=False)[0], weights)
         return scores if block.frequency is None else scores / block.frequency
 
-    def meat(self, theta: Array) -> Array:
-        return self._sum(self._meat, theta)
-
     def _meat(self, theta: Array, block: Block) -> Array:
         return block.x.gram(times(self._scores(theta, block) ** 2, block.frequency))
 
-    def cluster_scores(self, theta: Array) -> Array:
-        return self._cluster_totals(self._sum(self._cluster_scores, theta))
-
-    def _cluster_scores(self, theta: Array, block: Block) -> list[tuple[Array, Array]]:
+    def _cluster_scores(self, theta: Array, block: Block) -> SumsByKey:
         return self._cluster_sums(times(self._scores(theta, block), block.frequency)[None], block)
 
     def _units(self, theta: Array, axes: Array | None, block: Block) -> Units:
@@ -305,7 +275,7 @@ class Glm(RegressionModel):
         )
 
     def _built_on(self, rows: Rows) -> "Glm":
-        return Glm(self.family, rows, self.totals)
+        return type(self)(self.family, rows, self.totals)
 
     def _simulated_rows(self) -> Block:
         return self._in_memory() if self.family.draws_means else super()._simulated_rows()
@@ -349,9 +319,6 @@ class Glm(RegressionModel):
         precisions = times(1 / dispersions[:, None], weight)
         peaks = np.broadcast_to(self.family.log_peak(block.y, precisions), (len(dispersions), len(block.y)))
         return times(peaks, times(repeats, block.frequency)).sum(axis=-1)
-
-    def residuals(self, theta: Array, kind: str) -> Array:
-        return np.concatenate(self._sum(self._residuals, theta, kind))
 
     def _residuals(self, theta: Array, kind: str, block: Block) -> list[Array]:
         family, mean = self._family(theta), self._means(theta, block)

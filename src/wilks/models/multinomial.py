@@ -8,18 +8,10 @@ import numpy as np
 from scipy import special
 
 from wilks.models.base import Concordance, Derivatives, Units
-from wilks.models.regression import (
-    Prediction,
-    RegressionModel,
-    Tally,
-    ones_if_none,
-    precision,
-    prior,
-    repeat_rows,
-    times,
-)
+from wilks.models.regression import Prediction, RegressionModel
 from wilks.models.row_terms import RowTerms
-from wilks.numerics.blocks import Block, Rows
+from wilks.models.weights import Tally, ones_if_none, precision, prior, repeat_rows, times
+from wilks.numerics.blocks import Block, Rows, SumsByKey
 from wilks.numerics.design import BLOCK_CELLS, slices, triangle
 from wilks.numerics.types import Array
 
@@ -31,8 +23,8 @@ class Multinomial(RegressionModel):
     concordance = Concordance(1, 2)
 
     def __init__(self, n_classes: int, rows: Rows, totals: Tally, n_clusters: int = 0, rounding: float = 0.0) -> None:
-        super().__init__(rows, totals.n, n_clusters)
-        self.pieces, self.totals = n_classes, totals
+        super().__init__(rows, totals, n_clusters)
+        self.pieces = n_classes
         coordinates, self._start = self._prepare(rounding)
         self.coordinates = coordinates.repeated(n_classes - 1)
         self.size = self.coordinates.n_free
@@ -101,24 +93,12 @@ class Multinomial(RegressionModel):
     def starts(self) -> Iterator[Array]:
         yield self._start
 
-    def loss(self, theta: Array) -> Array:
-        return self._sum(self._loss, theta)
-
     def _loss(self, theta: Array, block: Block) -> Array:
         return times(self._row_losses(theta, block), prior(block)).sum(axis=-1)
 
     def _row_losses(self, theta: Array, block: Block) -> Array:
         eta = self._centred(theta, block)
         return np.log(np.exp(eta).sum(axis=-2)) - self._chosen(eta, block.y)
-
-    def loss_unit(self, loss: Array) -> float:
-        return min(self.totals.weight / self.n, 1.0)
-
-    def gradient(self, theta: Array) -> Array:
-        return self._sum(self._derivatives, theta, False).gradient
-
-    def derivatives(self, theta: Array) -> Derivatives:
-        return self._sum(self._derivatives, theta, True)
 
     def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
         probabilities, weights = self._probabilities(theta, block)[:, 1:], prior(block)
@@ -137,9 +117,6 @@ class Multinomial(RegressionModel):
         change -= (self._probabilities(theta, block) * change).sum(axis=-2, keepdims=True)
         return change.max(axis=(-2, -1), initial=0)
 
-    def concordance_bound(self, metric: Array) -> float:
-        return self._sum(self._concordance_bound, metric, merge=max)
-
     def _concordance_bound(self, metric: Array, block: Block) -> float:
         """The greatest distance between two classes' statistics in any row."""
         width = block.x.shape[1]
@@ -147,10 +124,7 @@ class Multinomial(RegressionModel):
         gaps = (parts[a, a] + parts[b, b] - 2 * parts[a, b] for a in range(self.pieces) for b in range(a))
         return float(max(block.x.quadratic(gap).max(initial=0) for gap in gaps)) ** 0.5
 
-    def drift(self, theta: Array, step: Array) -> Array:
-        return self._sum(self._drift, step, merge=np.maximum)
-
-    def _drift(self, step: Array, block: Block) -> Array:
+    def _drift(self, theta: Array, step: Array, block: Block) -> Array:
         change = self._predictors(step, block)
         if self.direction is not None:
             change = np.where(self._remaining(block), change, self._chosen(change, block.y)[..., None, :])
@@ -167,9 +141,6 @@ class Multinomial(RegressionModel):
         even = (firm / firm.sum(axis=0))[1:]
         return self._pair_gram(even, even, None, block)
 
-    def margins(self, theta: Array, faded: float, directions: Array) -> Array:
-        return np.concatenate(self._sum(self._margins, theta, faded, directions))
-
     def _margins(self, theta: Array, faded: float, directions: Array, block: Block) -> list[Array]:
         cells = self._faded(theta, faded, block)
         rows = np.flatnonzero(cells.any(axis=0))
@@ -182,16 +153,10 @@ class Multinomial(RegressionModel):
     def _gaps(self, theta: Array, block: Block) -> Array:
         return self._indicators(block.y) - self._probabilities(theta, block)
 
-    def meat(self, theta: Array) -> Array:
-        return self._sum(self._meat, theta)
-
     def _meat(self, theta: Array, block: Block) -> Array:
         return -self._pair_gram(times(self._gaps(theta, block)[1:], precision(block)), None, block.frequency, block)
 
-    def cluster_scores(self, theta: Array) -> Array:
-        return self._cluster_totals(self._sum(self._cluster_scores, theta))
-
-    def _cluster_scores(self, theta: Array, block: Block) -> list[tuple[Array, Array]]:
+    def _cluster_scores(self, theta: Array, block: Block) -> SumsByKey:
         return self._cluster_sums(times(self._gaps(theta, block)[1:], prior(block)), block)
 
     def _units(self, theta: Array, axes: Array | None, block: Block) -> Units:
@@ -224,9 +189,6 @@ class Multinomial(RegressionModel):
     def _draw(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int, block: Block) -> Array:
         thresholds = self._probabilities(theta, block).cumsum(axis=0)[:-1]
         return (rng.random((size, 1, block.x.shape[0])) >= thresholds).sum(axis=1, dtype=float)
-
-    def residuals(self, theta: Array, kind: str) -> Array:
-        return np.concatenate(self._sum(self._residuals, theta, kind))
 
     def _residuals(self, theta: Array, kind: str, block: Block) -> list[Array]:
         if kind == "deviance":

@@ -10,8 +10,8 @@ from wilks.models.base import Concordance, Cumulants, Derivatives
 from wilks.models.families import POSITIVE_LINKS, Family
 from wilks.models.glm import Glm
 from wilks.models.links import Link
-from wilks.models.regression import Tally, prior, times
 from wilks.models.row_terms import RowTerms
+from wilks.models.weights import Tally, prior, times
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.linalg import descent_step
 from wilks.numerics.special import log_poisson_peak, log_remainder, stirling_error, times_log1p

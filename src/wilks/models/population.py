@@ -15,16 +15,8 @@ from wilks.models.families import Family
 from wilks.models.glm import Glm
 from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
-from wilks.models.regression import (
-    RegressionModel,
-    is_fractional,
-    ones_if_none,
-    precision,
-    prior,
-    repeat_rows,
-    tally,
-    times,
-)
+from wilks.models.regression import RegressionModel
+from wilks.models.weights import is_fractional, ones_if_none, precision, prior, repeat_rows, tally, times
 from wilks.numerics.blocks import Block, MemoryRows
 from wilks.numerics.conditioning import rebased
 from wilks.numerics.design import DenseDesign, slices

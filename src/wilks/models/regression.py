@@ -1,7 +1,6 @@
 """What every model of a design's rows shares: weights, working coordinates, subsamples and batches of responses."""
 
 import copy
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial, reduce
@@ -9,8 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wilks.models.base import MOST_BATCH_CELLS, Model, Total, Units
+from wilks.models.base import MOST_BATCH_CELLS, Derivatives, Model, Total, Units
 from wilks.models.row_terms import RowTerms
+from wilks.models.weights import Tally, ones_if_none, prior, repeat_rows, times
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, conditioned, rebased
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
@@ -31,49 +31,29 @@ class Prediction(NamedTuple):
     upper: Array | None = None
 
 
-def precision(block: Block) -> Array | None:
-    """The weight of one copy of each row."""
-    return times(block.weight, block.trials)
-
-
-def prior(block: Block) -> Array | None:
-    """Each row's whole weight in the loss."""
-    if block.weight is None and block.trials is None:
-        return block.frequency
-    return times(precision(block), block.frequency)
-
-
-def times(values: Any, factor: Any) -> Any:
-    """The product, where None stands for ones."""
-    return values if factor is None else factor if values is None else values * factor
-
-
-def ones_if_none(values: Array | None, block: Block) -> Array:
-    return np.ones(block.x.shape[0]) if values is None else values
-
-
-def repeat_rows(block: Block) -> Block:
-    """The block with its frequencies written out."""
-    if block.frequency is None:
-        return block
-    repeats = np.rint(block.frequency).astype(np.intp)
-    return block._replace(frequency=None).take(np.repeat(np.arange(len(repeats)), repeats))
-
-
 def _joined_digests(earlier: list[list[Digest]], later: list[list[Digest]]) -> list[list[Digest]]:
     return [list(map(Digest.then, *parts)) for parts in zip(earlier, later, strict=True)]
 
 
 class RegressionModel(Model):
-    """A model whose loss is a sum over the rows of a design. Subclasses give each block's share."""
+    """A model whose loss is a sum over the rows of a design. Subclasses give one block's share of each figure."""
 
     has_units = True
-    totals: "Tally"
     pieces = 1  # The `m` of its units.
     direction: Array | None = None  # Set in a model at its limit.
 
-    def __init__(self, rows: Rows, n: float, n_clusters: int) -> None:
-        self.rows, self.n, self.n_clusters = rows, n, n_clusters
+    # Each takes the arguments of its public namesake, and then a block.
+    _loss: Callable[..., Array]
+    _derivatives: Callable[..., Derivatives]
+    _meat: Callable[..., Array]
+    _cluster_scores: Callable[..., SumsByKey]
+    _drift: Callable[..., Array]
+    _margins: Callable[..., list[Array]]
+    _residuals: Callable[..., list[Array]]
+    _concordance_bound: Callable[..., float]
+
+    def __init__(self, rows: Rows, totals: Tally, n_clusters: int) -> None:
+        self.rows, self.totals, self.n, self.n_clusters = rows, totals, totals.n, n_clusters
         self._prefetched: dict[tuple[Any, ...], Any] = {}
 
     @abstractmethod
@@ -160,6 +140,41 @@ class RegressionModel(Model):
             method = getattr(self.detached(), method.__name__)
         return (rows or self.rows).reduce(partial(method, *arguments), merge)
 
+    def loss(self, theta: Array) -> Array:
+        return self._sum(self._loss, theta)
+
+    def loss_unit(self, loss: Array) -> Array | float:
+        return super().loss_unit(loss) if self.estimates_dispersion else min(self.totals.weight / self.n, 1.0)
+
+    def gradient(self, theta: Array) -> Array:
+        return self._sum(self._derivatives, theta, False).gradient
+
+    def derivatives(self, theta: Array) -> Derivatives:
+        if self.is_quadratic:
+            return Derivatives(self.gradient(theta), self._first_gram[None].repeat(len(theta), axis=0))
+        return self._sum(self._derivatives, theta, True)
+
+    def meat(self, theta: Array) -> Array:
+        return self._sum(self._meat, theta)
+
+    def cluster_scores(self, theta: Array) -> Array:
+        totals = np.zeros((self.n_clusters, self.size))
+        for present, sums in self._sum(self._cluster_scores, theta):
+            totals[present, : sums.shape[1]] += sums
+        return totals
+
+    def drift(self, theta: Array, step: Array) -> Array:
+        return self._sum(self._drift, theta, step, merge=np.maximum) if self.can_recede else super().drift(theta, step)
+
+    def margins(self, theta: Array, faded: float, directions: Array) -> Array:
+        return np.concatenate(self._sum(self._margins, theta, faded, directions))
+
+    def residuals(self, theta: Array, kind: str) -> Array:
+        return np.concatenate(self._sum(self._residuals, theta, kind))
+
+    def concordance_bound(self, metric: Array) -> float:
+        return self._sum(self._concordance_bound, metric, merge=max)
+
     @property
     def n_pieces(self) -> float:
         return self.rows.shape[0] * self.pieces
@@ -182,9 +197,8 @@ class RegressionModel(Model):
     def fingerprint(self) -> frozenset[Any]:
         outcomes, ones, *counts = self._sum(self._digests, merge=_joined_digests)
         counted = tuple(() if part == ones else tuple(part) for part in counts)
-        responses = (
-            outcomes if len(outcomes) <= 2 else [frozenset(outcomes)]
-        )  # Either of two classes is a 0/1 response.
+        # Either of two classes is a 0/1 response.
+        responses = outcomes if len(outcomes) <= 2 else [frozenset(outcomes)]
         return frozenset((response, *counted) if any(counted) else response for response in responses)
 
     def _digests(self, block: Block) -> list[list[Digest]]:
@@ -253,17 +267,11 @@ class RegressionModel(Model):
             return self
         return self._with(rows=self.rows.sample(size), n=self.n * size / self.rows.shape[0], _sample=None)
 
-    def _cluster_sums(self, scores: Array, block: Block) -> list[tuple[Array, Array]]:
+    def _cluster_sums(self, scores: Array, block: Block) -> SumsByKey:
         """The clusters in a block, and the sums of their scores, from the scores in each predictor."""
         assert block.cluster is not None
         present, local = np.unique(block.cluster, return_inverse=True)
         return SumsByKey([(present, np.hstack([block.x.group_sums(part, local, len(present)) for part in scores]))])
-
-    def _cluster_totals(self, parts: list[tuple[Array, Array]]) -> Array:
-        totals = np.zeros((self.n_clusters, self.size))
-        for present, sums in parts:
-            totals[present, : sums.shape[1]] += sums
-        return totals
 
     def _in_memory(self) -> Block:
         assert self.rows.whole is not None, "only rows in memory can be simulated"
@@ -294,50 +302,3 @@ class RegressionModel(Model):
     @abstractmethod
     def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:
         """`predict_at` in working coordinates."""
-
-
-class Tally(NamedTuple):
-    """What one look at the responses and weights shows."""
-
-    n: float
-    weight: float
-    total: float
-    lowest: float
-    highest: float
-    fractional_counts: bool
-    fractional_weights: bool
-    fractional_repeats: bool
-    has_proportions: bool  # Whether the responses are anything but single outcomes, 0 or 1.
-
-    def merge(self, other: "Tally") -> "Tally":
-        sums = map(sum, zip(self[:3], other[:3], strict=True))
-        flags = map(any, zip(self[5:], other[5:], strict=True))
-        return Tally._make([*sums, min(self.lowest, other.lowest), max(self.highest, other.highest), *flags])
-
-
-def is_fractional(values: Array | None) -> bool:
-    """Whether any value is further from a whole number than a proportion's printed digits explain."""
-    if values is None:
-        return False
-    gaps = values - np.rint(values)
-    return bool(np.count_nonzero(gaps)) and bool(np.abs(gaps).max() > 1e-3)
-
-
-def tally(block: Block) -> Tally:
-    """Sum up a block, whose `y` is a proportion where there are trials."""
-    y, weights, n_rows = block.y, prior(block), len(block.y)
-    if not n_rows:
-        return Tally(0, 0, 0, math.inf, -math.inf, False, False, False, False)
-    is_binary = not np.count_nonzero(y * y != y)
-    has_fractions = not (is_binary and block.trials is None) and is_fractional(times(y, block.trials))
-    return Tally(
-        n_rows if block.frequency is None else float(block.frequency.sum()),
-        n_rows if weights is None else float(weights.sum()),
-        float(times(y, weights).sum()),
-        float(y[y.argmin()]),
-        float(y[y.argmax()]),
-        has_fractions and (block.weight is None or is_fractional(y * precision(block))),
-        is_fractional(precision(block)),
-        is_fractional(block.frequency),
-        bool(not is_binary or (block.trials is not None and block.trials.max() > 1)),
-    )

@@ -5,7 +5,7 @@ import numpy as np
 from wilks.models.base import Derivatives
 from wilks.models.families import Family, PowerVariance
 from wilks.models.glm import Glm
-from wilks.models.regression import Tally, prior, times
+from wilks.models.weights import Tally, prior, times
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.types import Array
 

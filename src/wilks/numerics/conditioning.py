@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, Design
-from wilks.numerics.linalg import MOST_INFLATION, diagonal, inverse_root, is_orthogonal, rescaled, unit_scale
+from wilks.numerics.linalg import MOST_INFLATION, diagonal, inverse_root, is_orthogonal, rescaled, unit_rows, unit_scale
 from wilks.numerics.types import Array
 
 _ALIASED = 1e-12  # A residual this small beside the terms that made it is rounding.
@@ -59,7 +59,7 @@ class Coordinates:
 
     def unit_rows(self, positions: Array, size: int) -> Array:
         """The coefficients at these positions as linear functions of all `size` parameters."""
-        return self.to_parameters((positions[:, None] == np.arange(len(self.scale))).astype(float), size)
+        return self.to_parameters(unit_rows(positions, len(self.scale)), size)
 
     def is_estimable(self, rows: Array) -> Array:
         """Whether each linear function of the coefficients is free of the aliasing."""
@@ -167,7 +167,7 @@ def _residual_combinations(gram: Array, replaced: Array) -> tuple[Array, Array]:
     # These go first, and never serve as regressors: what is left of one may be rounding, and inflates all that follow.
     troubled, firm = np.flatnonzero(is_spanned), np.flatnonzero(~is_spanned)
     root = _shifted_root(correlation[np.ix_(firm, firm)])
-    residuals = (np.arange(len(gram))[:, None] == troubled).astype(float)
+    residuals = unit_rows(troubled, len(gram)).T
     residuals[firm] = -root @ (root.T @ correlation[np.ix_(firm, troubled)] * (firm[:, None] < troubled))
     return troubled, scale[:, None] * residuals / scale[troubled]
 

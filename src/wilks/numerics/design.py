@@ -129,7 +129,7 @@ class DenseDesign(Design):
     def __init__(self, values: Array) -> None:
         self.values = values
         self.shape = values.shape
-        self._is_small = values.size < _SMALL_CELLS
+        self._is_contiguous = values.flags.forc or values.dtype != np.float64
 
     def matvec(self, theta: Array) -> Array:
         return self._product(theta, self.toarray().T)
@@ -138,15 +138,15 @@ class DenseDesign(Design):
         return self._product(values, self.toarray())
 
     def _product(self, left: Array, right: Array) -> Array:
-        """`dot` costs half as much to call as `@`, but copies a strided matrix and is slow on stacks."""
-        return left.dot(right) if self._is_small and left.ndim < 3 else left @ right
+        """`@` costs more to call than `dot`, and keeps the GIL if the result is short. But `dot` copies a slice."""
+        return left.dot(right) if self._is_contiguous and left.ndim < 3 else left @ right
 
     def gram(self, weights: Array | None) -> Array:
         x = self.toarray()
         if weights is None:
-            return x.T @ x
+            return self._product(x.T, x)
         rows, columns = self.shape
-        if weights.size == rows and self._is_small:
+        if weights.size == rows and x.size < _SMALL_CELLS:
             return (x.T * weights.ravel()).dot(x).reshape(*weights.shape[:-1], columns, columns)
         if weights.ndim > 1:
             members, cells = weights.size // max(rows, 1), rows * columns**2
@@ -159,16 +159,18 @@ class DenseDesign(Design):
             grams = [self.gram(member) for member in weights.reshape(-1, rows)]
             return np.reshape(grams, (*weights.shape[:-1], columns, columns))
         if weights.min(initial=0) < 0:
-            return (x.T * weights) @ x
+            return self._product(x.T * weights, x)
         scaled = np.multiply(x, np.sqrt(weights)[:, None], out=_scratch_like(x))
-        return scaled.T @ scaled  # A symmetric product: half the work.
+        return scaled.T.dot(scaled)  # A symmetric product: half the work.
 
     @cached_property
     def _products(self) -> Array:
         return _outer_products(self.toarray())
 
     def take(self, rows: slice | Array) -> "DenseDesign":
-        return DenseDesign(self.values[rows])
+        if isinstance(rows, slice) or not self.values.flags.c_contiguous:
+            return DenseDesign(self.values[rows])
+        return DenseDesign(self.values.take(rows, axis=0))  # Quicker, but it would copy any other layout whole.
 
     def toarray(self) -> Array:
         return np.asarray(self.values, dtype=np.float64)

@@ -1,5 +1,7 @@
 """Factorisations of symmetric matrices. No result depends on the units of a row and its column."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -15,6 +17,13 @@ _CANCELLED = 1e-10
 def diagonal(matrix: Array) -> Array:
     """The diagonals of a batch of matrices, as a read-only view."""
     return matrix.diagonal(0, -2, -1)
+
+
+def unit_rows(positions: Sequence[int] | Array, size: int) -> Array:
+    """These rows of the identity matrix."""
+    rows = np.zeros((len(positions), size))
+    rows[np.arange(len(positions)), np.asarray(positions, dtype=np.intp)] = 1
+    return rows
 
 
 def unit_scale(squares: Array) -> Array:
@@ -165,11 +174,9 @@ def clean_product(left: Array, right: Array) -> Array:
 
 def is_orthogonal(rows: Array, columns: Array | None) -> Array:
     """Whether each row's product with every column cancels."""
-    return (
-        np.ones(len(rows), dtype=bool)
-        if columns is None
-        else np.count_nonzero(clean_product(rows, columns), axis=1) == 0
-    )
+    if columns is None:
+        return np.ones(len(rows), dtype=bool)
+    return np.count_nonzero(clean_product(rows, columns), axis=1) == 0
 
 
 def eliminate(rows: Array, preference: Array, *, tolerance: float = _CANCELLED) -> tuple[Array, Array]:

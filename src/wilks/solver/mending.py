@@ -37,7 +37,7 @@ def _null_fit(model: CustomModel, full: Optimum, space: Subspace, guess: Array |
     origins = np.array([full.centre, *([] if guess is None else [guess])])
     projections = [space.project(origin[None], full.hessian[None]) for origin in origins if full.is_regular]
     starts = space.place(np.vstack([origins, *projections]).clip(*model.limits))
-    is_fixed = ~space.lift(np.eye(model.size)).any(axis=0)
+    is_fixed = space.is_fixed
     nowhere = Optimum(model, starts[0], full.gradient * np.nan, full.hessian * np.nan, Status.INFEASIBLE)
     if not full.converged:
         return replace(nowhere, status=Status.UNFINISHED)

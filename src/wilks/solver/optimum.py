@@ -247,6 +247,9 @@ def _settle(model: Model, solution: Solution, space: Subspace | None, start: Arr
     if limit is None and not on_boundary:
         solution = newton(model, solution.theta, patient, space)
         limit = _at_limit(model, solution, space) if model.drift(solution.theta, solution.step)[0] >= 0.5 else None
+    if limit is None and not on_boundary and solution.status[0] and not model.is_defined_everywhere:
+        # Under a power link a mean fades so slowly that the Hessian loses its digits first.
+        limit = _at_limit(model, solution, space, 1e3)
     return limit or replace(_optimum(model, solution), on_boundary=on_boundary)
 
 
@@ -255,17 +258,20 @@ def _hugs_edge(model: Model, edge: Solution) -> bool:
     return not np.isfinite(model.loss(edge.theta + 1e3 * edge.step)[0])
 
 
-def _at_limit(model: Model, solution: Solution, space: Subspace | None) -> Optimum | None:
+def _at_limit(model: Model, solution: Solution, space: Subspace | None, leniency: float = 1.0) -> Optimum | None:
     """If the loss falls for ever along some direction, the minimum of what is left at its end."""
     if not model.can_recede or solution.status[0] == Status.INFEASIBLE:
         return None
     theta, space = solution.theta[0], space or Subspace.whole(model.size)
-    unit = float(np.max(model.loss_unit(model.loss(solution.theta))))
-    recession = find_recession(model, theta, solution.step[0], space, max(unit, 1e-3))
+    loss = model.loss(solution.theta)[0]
+    unit = max(float(model.loss_unit(loss)), model.least_unit)
+    recession = find_recession(model, theta, solution.step[0], space, leniency * unit)
     if recession is None:
         return None
     limit = model.limit(recession.direction)
     flat, measures = space.flat_directions(limit.firm_gram(theta, 0.0))
     held = np.isin(np.arange(model.size), measures)
     finite = minimise(limit, space.holding(held), [theta - flat @ theta[measures]])
+    if not model.fits_faded_cells and finite.loss > loss + 1e-10 * unit * model.n:
+        return None
     return replace(finite, recession=recession, flat=flat, held=held if finite.flat is None else None)

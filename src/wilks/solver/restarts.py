@@ -22,7 +22,7 @@ def lowest_minimum(model: Model) -> Optimum:
     root = inverse_root(model.information(found.theta[None])[0])
     if root is None or np.abs(np.log(np.linalg.eigvalsh(root.T @ found.hessian @ root))).max() < _SUSPICIOUS:
         return found
-    unit = float(np.max(model.loss_unit(found.loss)))
+    unit = float(model.loss_unit(found.loss))
     moves = np.random.default_rng(0).standard_normal((len(_DISTANCES), model.size)) * _DISTANCES[:, None]
     ends = newton(model, found.theta + np.sqrt(unit) * moves @ root.T, Rule(1e-3, most_steps=20, most_trials=12)).theta
     gains = found.loss - model.loss(ends)

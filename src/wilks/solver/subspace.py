@@ -40,8 +40,7 @@ class Subspace(NamedTuple):
         free[0, pivots], anchor[0, pivots] = False, reduced[:, -1]
         coupling = reduced[:, :-1] * free
         coupled = coupling.any(axis=1)
-        selector = (pivots[coupled, None] == np.arange(size)).astype(float)
-        return cls(free, anchor, selector[None], coupling[coupled][None])
+        return cls(free, anchor, linalg.unit_rows(pivots[coupled], size)[None], coupling[coupled][None])
 
     @classmethod
     def stack(cls, spaces: Sequence["Subspace"]) -> "Subspace":
@@ -64,11 +63,16 @@ class Subspace(NamedTuple):
 
     def equations(self) -> tuple[Array, Array]:
         """A single subspace as well-conditioned rows and values."""
-        fixed = np.flatnonzero(~self.free[0])
-        rows = (fixed[:, None] == np.arange(self.free.shape[1])).astype(float)
+        fixed = (~self.free[0]).nonzero()[0]
+        rows = linalg.unit_rows(fixed, self.free.shape[1])
         if self.selector is not None and self.coupling is not None:
             rows += self.selector[0][:, fixed].T @ self.coupling[0]
         return rows, self.anchor[0, fixed]
+
+    @property
+    def is_fixed(self) -> Array:
+        """In a single subspace, whether each parameter has one value only."""
+        return np.count_nonzero(self.lift(np.eye(self.free.shape[1])), axis=0) == 0
 
     def holding(self, held: Array) -> "Subspace":
         """The directions that are left when more parameters stay where they are."""

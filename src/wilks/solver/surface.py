@@ -7,7 +7,7 @@ import numpy as np
 
 from wilks.models.base import Derivatives, Model
 from wilks.numerics.differences import jacobian
-from wilks.numerics.linalg import diagonal
+from wilks.numerics.linalg import diagonal, unit_rows
 from wilks.numerics.types import Array
 from wilks.solver.mending import null_fits
 from wilks.solver.newton import Rule, Status, is_within_bounds, newton
@@ -47,7 +47,7 @@ class Surface:
         """The Hessian of multipliers' function. It only speeds the steps, so one-sided differences do."""
         coefficients = self.model.coordinates.to_coefficients(theta)
         spacing, slope = self._spacing(coefficients) / 10, multipliers @ self._slopes(coefficients)
-        moved = coefficients + spacing[:, None] * (self.involved[:, None] == np.arange(len(coefficients)))
+        moved = coefficients + spacing[:, None] * unit_rows(self.involved, len(coefficients))
         second = np.array([multipliers @ self._slopes(point) - slope for point in moved]) / spacing[:, None]
         return self.rows.T @ (second + second.T) @ self.rows / 2
 

@@ -86,7 +86,8 @@ def notes(estimate: Estimate, names: Sequence[str]) -> list[str]:
     if np.isinf(values).any():
         infinite = listed(f"{names[place]} ({values[place]:+})" for place in np.flatnonzero(np.isinf(values)).tolist())
         cause = "Separation: some outcomes are predicted perfectly"
-        cause = cause if estimate.model.can_recede else "The fit improves for ever in one direction"
+        is_separated = estimate.model.can_recede and estimate.model.fits_faded_cells
+        cause = cause if is_separated else "The fit improves for ever in one direction"
         sentences.append(
             f"{cause}, so these estimates are infinite: {infinite}. "
             "They have no standard error or Wald test. Rao, LR and profile intervals stay valid."
