@@ -66,8 +66,9 @@ def test_lemma_a2_is_the_schur_complement():
         )
 
 
-def test_power_agrees_with_enumerating_every_outcome():
-    size, chances = 60, expit(np.array([-1.5, -0.3]))
+def enumerated(size, intercept, slope):
+    """Each test's exact power with two arms of this size."""
+    chances = expit(np.array([intercept, intercept + slope]))
     first, second = np.meshgrid(*[np.arange(size + 1)] * 2)
     mass = stats.binom.pmf(first, size, chances[0]) * stats.binom.pmf(second, size, chances[1])
     cells, pooled = np.array([first, second, size - first, size - second]), (first + second) / 2
@@ -78,12 +79,32 @@ def test_power_agrees_with_enumerating_every_outcome():
             "wald": np.log(cells[0] * cells[3] / (cells[1] * cells[2])) ** 2 / (1 / cells).sum(axis=0),
             "lr": 2 * np.nansum(cells * np.log(cells / expected), axis=0),
         }
+    return {test: mass[statistic > stats.chi2.isf(0.05, 1)].sum() for test, statistic in statistics.items()}
+
+
+def test_power_agrees_with_enumerating_every_outcome():
     plan = wilks.plan("~ x", ARMS, [-1.5, 1.2], family="binomial")
     simulated = plan.table("x", 120, method="simulate", n_simulations=40_000).to_frame().loc[120]
-    for test, statistic in statistics.items():
-        exact = mass[statistic > stats.chi2.isf(0.05, 1)].sum()
+    for test, exact in enumerated(60, -1.5, 1.2).items():
         assert abs(simulated[test] - exact) < 3.5 * simulated[f"se_{test}"]
         assert plan.power("x", 120, test=test) == pytest.approx(exact, abs=0.012)
+
+
+@pytest.mark.parametrize(("size", "intercept", "slope"), [(8, -2, 4), (25, -3, 2.5), (300, -5.5, 2)])
+def test_the_default_is_right_with_a_handful_of_events(size, intercept, slope):
+    plan = wilks.plan("~ x", ARMS, [intercept, slope], family="binomial")
+    line = plan.table("x", 2 * size).to_frame().iloc[0]
+    for test, exact in enumerated(size, intercept, slope).items():
+        assert line[test] == pytest.approx(exact, abs=0.025)
+    assert 0 < plan.power("x", 2 * size, test="wald").se < 0.01
+
+
+def test_a_simulated_default_gives_the_least_n_and_a_curve():
+    plan = wilks.plan("~ x", ARMS, [-3, 2.5], family="binomial")
+    n, sizes = plan.sample_size("x", 0.6, test="wald"), np.arange(10, 101, 2)
+    assert plan.power("x", n - 1, test="wald") < 0.6 <= plan.power("x", n, test="wald")
+    exact = [enumerated(size // 2, -3, 2.5)["wald"] for size in sizes]
+    assert np.abs(plan.power("x", sizes, test="wald") - exact).mean() < 0.012  # The curve smooths a saw's teeth.
 
 
 @pytest.mark.parametrize(
@@ -162,9 +183,8 @@ def test_a_zero_effect_has_the_power_alpha_and_no_sample_size():
 def test_a_large_effect_on_a_rare_event_is_not_taken_for_a_tiny_one():
     common, rare = (wilks.plan("~ x", ARMS, [level, 2], family="binomial") for level in (-12, -24))
     for test in TESTS:
-        assert rare.sample_size("x", test=test) == pytest.approx(
-            common.sample_size("x", test=test) * np.e**12, rel=1e-3
-        )
+        sizes = [plan.sample_size("x", test=test, alpha=1e-12) for plan in (rare, common)]
+        assert sizes[0] == pytest.approx(sizes[1] * np.e**12, rel=1e-3)
 
 
 def test_tiny_effects_follow_the_lemma():

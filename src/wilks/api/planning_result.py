@@ -3,19 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wilks.api.labels import reading, series
 from wilks.errors import InputError, check_choice, check_probability
+from wilks.inference import power_methods
 from wilks.inference.calibration import Settings
 from wilks.inference.comparison import TESTS
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import constrain
-from wilks.inference.power import Effect, least_n
-from wilks.inference.power_simulation import simulate_power, simulated_n
+from wilks.inference.power import Effect
+from wilks.inference.power_methods import Way
 from wilks.inference.statements import Naming, read_statement
 from wilks.models.population import Population
 from wilks.numerics.limits import MAX_RESAMPLES, MAX_SAMPLE_SIZE, check_limit
@@ -31,15 +31,6 @@ class SimulatedPower(float):
     """A share of simulated studies. `se` is its Monte Carlo standard error."""
 
     se: float
-
-
-class _Way(NamedTuple):
-    """How power is to be found."""
-
-    alpha: float
-    method: str
-    n_simulations: int
-    seed: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -100,9 +91,10 @@ class Plan(Result):
             n: The number of observations.
             test: `"rao"`, `"wald"` or `"lr"`.
             alpha: The test's level.
-            method: `"auto"` follows each test's own mean and variance, `"schur"` is Lemma A.2, and `"simulate"`
-                fits simulated studies. A simulated float has its standard error as `.se`; `table` gives it for many.
-            n_simulations: The number of studies to simulate.
+            method: `"auto"` follows each test's own mean and variance, and simulates where events or rows are too few
+                for that. `"schur"` is Lemma A.2, and `"simulate"` always fits simulated studies. A simulated float
+                has its standard error as `.se`; `table` gives it for many.
+            n_simulations: The number of studies to simulate. `"auto"` takes at most 5,000.
             rng: A seed or a NumPy generator.
         """
         check_choice("test", test, TESTS)
@@ -158,7 +150,7 @@ class Plan(Result):
             self, tested.label, tested.df, alpha, method, power if needed else None, needed, columns, hypothesis
         )
 
-    def _way(self, alpha: float, method: str, n_simulations: int, rng: Any) -> _Way:
+    def _way(self, alpha: float, method: str, n_simulations: int, rng: Any) -> Way:
         check_probability("alpha", alpha)
         check_choice("method", method, ("auto", "schur", "simulate"))
         if method == "simulate" and self._population is None:
@@ -166,7 +158,7 @@ class Plan(Result):
         if not isinstance(n_simulations, int | np.integer) or n_simulations < 1:
             raise InputError(f"n_simulations must be a whole number of at least 1, not {n_simulations!r}.")
         check_limit("simulations", int(n_simulations), MAX_RESAMPLES)
-        return _Way(alpha, method, int(n_simulations), Settings.checked("auto", 1, rng).seed)
+        return Way(alpha, method, int(n_simulations), Settings.checked("auto", 1, rng).seed)
 
     def _effect(self, hypothesis: Any) -> Effect:
         statement = read_statement(hypothesis, self._naming)
@@ -183,22 +175,16 @@ class Plan(Result):
         with reading(None):
             return [name for name in names if not nonzero or self._effect(name).schur] or names
 
-    def _fewest(self, way: _Way) -> int:
-        return 1 if self._population is None or way.method == "schur" else self._population.fewest_rows
-
-    def _powers(self, effect: Effect, sizes: Array, tests: tuple[str, ...], way: _Way) -> tuple[Array, Array | None]:
-        """(sizes, tests), and the same for the standard errors."""
-        if sizes.min() < self._fewest(way):
-            raise InputError(f"n must be at least {self._fewest(way)} to fit this model, but is {sizes.min():g}.")
-        if way.method != "simulate":
-            laws = (effect.law(None if way.method == "schur" else test) for test in tests)
-            return np.column_stack([law.power(sizes, way.alpha) for law in laws]), None
-        if (sizes % 1).any():
+    def _powers(self, effect: Effect, sizes: Array, tests: tuple[str, ...], way: Way) -> tuple[Array, Array | None]:
+        """(sizes, tests), and the same for the standard errors if any study was simulated."""
+        if sizes.min() < (fewest := way.fewest_rows(effect)):
+            raise InputError(f"n must be at least {fewest} to fit this model, but is {sizes.min():g}.")
+        if way.method == "simulate" and (sizes % 1).any():
             raise InputError("n must be a whole number for a study to be simulated.")
-        runs = np.array([simulate_power(effect, int(n), tests, way.alpha, way.n_simulations, way.seed) for n in sizes])
-        return runs[:, 0], runs[:, 1]
+        power, se = power_methods.powers(effect, sizes, tests, way)
+        return power, None if np.isnan(se).all() else se
 
-    def _sample_size(self, effect: Effect, power: float, test: str, way: _Way) -> int:
+    def _sample_size(self, effect: Effect, power: float, test: str, way: Way) -> int:
         if isinstance(power, int | float) and power == 1:
             raise InputError("A power of 1 is unreachable at any sample size. Ask for less, such as 0.99.")
         check_probability("power", power)
@@ -209,13 +195,7 @@ class Plan(Result):
                 f"The effect is zero: these coefficients satisfy the hypothesis {effect.hypothesis.label}, "
                 "so no sample size gives more power than alpha."
             )
-        law = effect.law(None if way.method == "schur" or (way.method == "simulate" and effect.is_at_edge) else test)
-        n = least_n(partial(law.power, alpha=way.alpha), power, self._fewest(way))
-        return (
-            simulated_n(effect, test, power, way.alpha, way.n_simulations, way.seed, n)
-            if way.method == "simulate"
-            else n
-        )
+        return power_methods.sample_size(effect, test, power, way)
 
     def to_frame(self) -> "pd.DataFrame":
         """The true coefficients, and their standard errors from one observation: divide those by the root of n."""

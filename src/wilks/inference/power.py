@@ -1,8 +1,7 @@
 """Power from the three statistics on exemplary data, and from Lemma A.2. All figures are for one observation."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from wilks.errors import InputError
+from wilks.inference.axes import leverage_axes
 from wilks.inference.comparison import wald_form
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Hypothesis
@@ -18,7 +18,6 @@ from wilks.models.population import Population
 from wilks.models.quadratic import Paraboloid
 from wilks.models.weights import ones_if_none
 from wilks.numerics.conditioning import Coordinates
-from wilks.numerics.limits import MAX_SAMPLE_SIZE
 from wilks.numerics.linalg import safe_inverse_root
 from wilks.numerics.types import Array
 from wilks.solver.newton import Status
@@ -65,12 +64,23 @@ class Law(NamedTuple):
     n_fitted: float = -math.inf  # If finite, the test is an F test with n - n_fitted residual degrees of freedom.
     shares: Array | None = None  # The distinct shares that rows have of the population,
     scatter: Array | None = None  # and what rows with each add to the noncentrality's relative variance in one draw.
+    fewness: float = 0.0  # See `doubt`. It is infinite where there is no formula, and the law is the lemma's.
+
+    def doubt(self, n: Array) -> Array:
+        """About one over the number of events, or of rows, that the test rests on. The law needs it to be small."""
+        return self.fewness / n + self._scattered(n)
+
+    def _scattered(self, n: Array) -> Array:
+        """The noncentrality's relative variance among studies."""
+        if self.shares is None or self.scatter is None:
+            return np.zeros(len(n))
+        return (1 - n[:, None] * self.shares).clip(0) @ self.scatter / n
 
     def power(self, n: Array, alpha: float) -> Array:
         """A row too rare for a place of its own is in a study by chance. That makes the noncentrality log-normal."""
-        if self.shares is None or self.scatter is None or n.min() * self.shares[0] >= 1:
+        if self.shares is None or n.min() * self.shares[0] >= 1:
             return self._power(n, n * self.noncentrality, alpha)
-        variance = np.log1p((1 - n[:, None] * self.shares).clip(0) @ self.scatter / n)[:, None]
+        variance = np.log1p(self._scattered(n))[:, None]
         factors = np.exp(np.sqrt(variance) * _NODES - variance / 2)
         return self._power(n[:, None], n[:, None] * self.noncentrality * factors, alpha) @ _WEIGHTS / _WEIGHTS.sum()
 
@@ -85,25 +95,6 @@ class Law(NamedTuple):
         return 1 - np.nan_to_num(special.ncfdtr(self.df, np.minimum(residual, 1e7), shift, critical / self.spread))
 
 
-def least_n(power_at: Callable[[Array], Array], target: float, fewest: int) -> int:
-    """The least n past which the power stays at the target or above."""
-    grid = np.unique(np.geomspace(fewest, MAX_SAMPLE_SIZE, 24).round())
-    while True:
-        short = np.flatnonzero(power_at(grid) < target)
-        if not len(short):
-            return int(grid[0])
-        if short[-1] == len(grid) - 1:
-            raise unreachable(target, MAX_SAMPLE_SIZE)
-        low, high = grid[short[-1] : short[-1] + 2]
-        if high - low == 1:
-            return int(high)
-        grid = np.unique(np.linspace(low, high, 9).round())
-
-
-def unreachable(target: float, most: int) -> InputError:
-    return InputError(f"A power of {target:g} is unreachable: the test misses this effect even with {most:,} rows.")
-
-
 @dataclass(frozen=True)
 class Effect:
     """How far the truth is from a hypothesis, as each test sees it."""
@@ -111,6 +102,7 @@ class Effect:
     truth: Estimate
     hypothesis: Hypothesis
     population: Population | None
+    _laws: dict[str, Law] = field(default_factory=dict)
 
     @cached_property
     def schur(self) -> float:
@@ -129,13 +121,19 @@ class Effect:
 
     def law(self, test: str | None) -> Law:
         """A test's law; with None, the lemma's."""
-        df, population = self.hypothesis.df, self.population
-        if test is None or population is None:
-            return Law(df, self.schur)
-        model = population.exemplary
+        if test is None or self.population is None:
+            return Law(self.hypothesis.df, self.schur)
+        if test not in self._laws:
+            self._laws[test] = self._own_law(test, self.population)
+        return self._laws[test]
+
+    def _own_law(self, test: str, population: Population) -> Law:
+        df, model = self.hypothesis.df, population.exemplary
         n_fitted = model.size if model.estimates_dispersion else -math.inf
         if model.is_quadratic or self._is_local(population):
             return Law(df, self.schur, n_fitted=n_fitted)
+        if test == "rao" and not self.fits[0].is_regular:  # The null model puts some means at the end of their range.
+            return Law(df, self.schur, n_fitted=n_fitted, fewness=math.inf)
         by_row, variance = getattr(self, f"_{test}")(population)
         shares = _copies(population) / model.n
         statistic, scale = float(shares @ by_row) * model.n, model.n * population.dispersion
@@ -143,12 +141,21 @@ class Effect:
             return Law(df, self.schur, n_fitted=n_fitted)
         spread = variance / (4 * statistic * population.dispersion)
         if not 0 < spread < math.inf:
-            raise _no_formula()
+            return Law(df, self.schur, n_fitted=n_fitted, fewness=math.inf)
         if test == "wald":  # Near its peak in the effect Wald's slope vanishes, but its variance does not.
             spread = max(spread, _LEAST_WALD_SPREAD)
         distinct, places = np.unique(shares, return_inverse=True)
         scatter = np.bincount(places, shares * (by_row * model.n / statistic - 1) ** 2)
-        return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter)
+        return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter, self._fewness)
+
+    @cached_property
+    def _fewness(self) -> float:
+        """Each row's tested leverage times its whole leverage, weighted by its skew and the link's curvature."""
+        assert self.population is not None
+        model, dispersion, truth = self.population.exemplary, self.population.dispersion, self.truth.optimum
+        axes = leverage_axes(truth.hessian, self.hypothesis, truth.root).joined / math.sqrt(dispersion)
+        total = model.reduce_units(truth.theta, partial(_fewness, self.hypothesis.df, dispersion), axes)
+        return total / (model.n * self.hypothesis.df)
 
     def _is_local(self, population: Population) -> bool:
         """Whether the null is very near the truth, and not merely so for want of information."""
@@ -174,11 +181,6 @@ class Effect:
             raise InputError(f"No model under {self.hypothesis.label} gives every row a valid mean.")
         return null, big
 
-    @property
-    def is_at_edge(self) -> bool:
-        """Whether the null model puts some means at the end of their range, where the formulas fail."""
-        return not self.fits[0].is_regular
-
     # Each gives what a copy of each row adds to its statistic on the exemplary data, unscaled, and the variance of
     # the statistic's linear part in the responses.
 
@@ -188,8 +190,6 @@ class Effect:
 
     def _rao(self, population: Population) -> tuple[Array, float]:
         model, null = population.exemplary, self.fits[0]
-        if self.is_at_edge:
-            raise _no_formula()
         information = model.information(null.theta[None]) if model.has_expected_information else null.hessian[None]
         step = (self.hypothesis.big or Subspace.whole(model.size)).step(null.gradient[None], information)[0][0]
         # The responses move the statistic through the score, and through the null fit.
@@ -223,5 +223,7 @@ def _information_slope(direction: Array, units: Units) -> Array:
     return ((2 * units.bend - units.skew) * units.copies[:, None]).ravel() * (z @ direction) ** 2 @ z
 
 
-def _no_formula() -> InputError:
-    return InputError('The null model puts some means at the end of their range. Use method="simulate".')
+def _fewness(df: int, dispersion: float, units: Units) -> float:
+    tested, whole = np.vecdot(units.z[..., :df], units.z[..., :df]), np.vecdot(units.z, units.z)
+    oddness = 2 + dispersion * np.maximum(units.skew**2, units.bend**2)
+    return float(units.copies @ (tested * whole * oddness).sum(axis=1))

@@ -6,17 +6,16 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from wilks.inference.bootstrap import batch_wald
 from wilks.inference.comparison import score_statistic
 from wilks.inference.hypotheses import Hypothesis
-from wilks.inference.power import Effect, unreachable
+from wilks.inference.power import Effect
 from wilks.models.base import Model
-from wilks.models.population import Population, check_simulated
+from wilks.models.population import Population
 from wilks.models.weights import ones_if_none
 from wilks.numerics.design import slices
-from wilks.numerics.limits import MAX_SAMPLE_SIZE, MAX_SIMULATED_ROWS
+from wilks.numerics.limits import MAX_SIMULATED_ROWS, check_limit
 from wilks.numerics.progress import with_progress
 from wilks.numerics.tails import critical_value
 from wilks.numerics.threads import parallel_map
@@ -26,6 +25,7 @@ from wilks.solver.optimum import minimise_batch
 from wilks.solver.subspace import Subspace
 
 _BATCH_CELLS = 100_000
+_THREADED_WORK = 100_000  # A smaller batch is mostly Python's time, for which threads would only compete.
 _TOLERANCE = 1e-5  # On the squared decrement before the last step. It cannot move a statistic across a critical value.
 
 
@@ -40,7 +40,7 @@ def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, s
     """A study in which a test has no value counts as one that does not reject."""
     population = effect.population
     assert population is not None
-    check_simulated(population, n)
+    check_limit("rows in a simulated study", population.rows_drawn(n), MAX_SIMULATED_ROWS, 'Use method="auto".')
     whole, fractions = _shares(population.table.frequency, len(population.table.y), n)
     is_random = bool(whole.sum() < n)
     sizes = _batch_sizes(effect, population, n, size, is_random=is_random)
@@ -56,7 +56,8 @@ def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, s
         statistics = _statistics(model, hypothesis, [np.tile(start, (sizes[batch], 1)) for start in starts], tests)
         return np.count_nonzero(statistics > critical, axis=1)
 
-    counts = np.array(list(with_progress(parallel_map(rejections, range(len(sizes))), len(sizes), "Simulating")))
+    each = parallel_map if sizes[0] * population.work(n) > _THREADED_WORK else map
+    counts = np.array(list(with_progress(each(rejections, range(len(sizes))), len(sizes), "Simulating")))
     power = counts.sum(axis=0) / size
     within = (power * size + 0.5) * ((1 - power) * size + 0.5) / (size + 1) ** 2 / size
     between = ((counts - np.outer(sizes, power)) ** 2).sum(axis=0) / size**2 if is_random else 0.0
@@ -134,30 +135,3 @@ def _statistics(model: Model, hypothesis: Hypothesis, starts: list[Array], tests
 
     dispersion = model.pearson(fit(2).theta) / (model.n - model.size) if model.estimates_dispersion else 1.0
     return np.array([statistic(test) for test in tests]) / dispersion
-
-
-def simulated_n(effect: Effect, test: str, target: float, alpha: float, size: int, seed: int, guess: int) -> int:
-    """Search from a guess. The normal quantile of the power is nearly linear in the root of n."""
-    assert effect.population is not None
-    fewest, goal = effect.population.fewest_rows, special.ndtri(target)
-    at_zero = special.ndtri(alpha / 2)
-    below: tuple[int, float] | None = None
-    above: tuple[int, float] | None = None
-    n = guess
-    while True:
-        (power,), (se,) = simulate_power(effect, n, [test], alpha, size, seed)
-        quantile = float(special.ndtri(np.clip(power, 0.5 / size, 1 - 0.5 / size)))
-        below, above = ((n, quantile), above) if power < target else (below, (n, quantile))
-        if above and above[0] <= (below[0] + 1 if below else fewest):
-            return above[0]
-        if below and above:
-            share = (goal - below[1]) / max(above[1] - below[1], 1e-9)
-            root = math.sqrt(below[0]) + np.clip(share, 0.05, 0.95) * (math.sqrt(above[0]) - math.sqrt(below[0]))
-        else:
-            root = math.sqrt(n) * np.clip((goal - at_zero) / max(quantile - at_zero, 1e-9), 0.5, 2)
-        aim = max(math.ceil(root * root), below[0] + 1 if below else fewest)
-        if abs(power - target) < 2 * se:
-            return min(aim, above[0]) if above else aim
-        if aim > MAX_SAMPLE_SIZE or effect.population.rows_drawn(aim) > MAX_SIMULATED_ROWS:
-            raise unreachable(target, n)
-        n = min(aim, above[0] - 1) if above else aim

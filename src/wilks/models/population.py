@@ -21,7 +21,6 @@ from wilks.numerics.blocks import Block, MemoryRows
 from wilks.numerics.conditioning import rebased
 from wilks.numerics.design import DenseDesign, slices
 from wilks.numerics.digests import column_digests
-from wilks.numerics.limits import MAX_SIMULATED_ROWS, check_limit
 from wilks.numerics.types import Array
 
 _MOST_COMPARED_CELLS = 100_000_000
@@ -61,6 +60,16 @@ class Population(ABC):
     @abstractmethod
     def rows_drawn(self, n: int) -> int:
         """How many responses a study of `n` rows needs. One draw may stand for all the repeats of a row."""
+
+    def work(self, n: int) -> float:
+        """The cost of simulating one study. A core does about 100,000,000 in a second."""
+        size = self.exemplary.size
+        return self.rows_drawn(n) * self.exemplary.pieces * (8 + size + size**2 / 20)
+
+    @property
+    def can_draw(self) -> bool:
+        """Whether any law has the rows' means and variances."""
+        return True
 
     def _rows(self, rows: Array, counts: Array, *, repeated: bool) -> Block:
         block = self.table.take(rows)._replace(frequency=counts.astype(float) if counts.max() > 1 else None)
@@ -107,6 +116,11 @@ class _MeanPopulation(Population):
 
     def rows_drawn(self, n: int) -> int:
         return min(n, len(self.table.y)) if self._pools_repeats else n
+
+    @property
+    def can_draw(self) -> bool:
+        least = ones_if_none(precision(self.table), self.table).min()
+        return self.family.support[1] != 1 or bool(least >= self.dispersion)
 
     def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
         block = self._rows(rows, counts, repeated=not self._pools_repeats)
@@ -161,6 +175,10 @@ class _ClassPopulation(Population):
 
     def rows_drawn(self, n: int) -> int:
         return n if self.table.weight is None else round(n * self.table.weight.mean())
+
+    @property
+    def can_draw(self) -> bool:
+        return not is_fractional(self.table.weight)
 
     def study(self, rows: Array, counts: Array, rng: np.random.Generator, size: int) -> RegressionModel:
         return self.exemplary.with_rows(self._rows(rows, counts, repeated=False)).simulate(self.theta, 1.0, rng, size)
@@ -222,7 +240,3 @@ def population_of(
     if table.trials is not None and family.support != (0, 1):
         raise InputError(f"Trials belong to the binomial families. For a {family.name} rate, give exposure.")
     return _MeanPopulation(family, table, coefficients, dispersion or 1.0, free_shape)
-
-
-def check_simulated(population: Population, n: int) -> None:
-    check_limit("rows in a simulated study", population.rows_drawn(n), MAX_SIMULATED_ROWS, 'Use method="auto".')

@@ -11,8 +11,8 @@ from wilks.text.document import Table, number
 from wilks.text.fit import TEST_NAMES
 
 METHODS = {
-    "auto": "Power is from each test's own mean and variance. Where events are few, or n is small and the "
-    "covariates are left to chance, check it by simulation.",
+    "auto": "Power is from each test's own mean and variance or, where events or rows are too few for that, from "
+    "simulated studies, with its standard error in brackets.",
     "schur": "Power is from Lemma A.2, which holds for small effects in large samples.",
     "simulate": "Power is the share of simulated studies that reject, with its standard error in brackets.",
 }
@@ -52,7 +52,8 @@ def plan_section(figures: Mapping[str, Any]) -> list[str | Table]:
 
 def power_section(figures: Mapping[str, Any]) -> list[str | Table]:
     def power(line: Mapping[str, float], test: str) -> str:
-        return f"{line[test]:.3f}" + (f" ({line[f'se_{test}']:.3f})" if f"se_{test}" in line else "")
+        se = line.get(f"se_{test}", math.nan)
+        return f"{line[test]:.3f}" + ("" if math.isnan(se) else f" ({se:.3f})")
 
     heading = f"Test of {figures['hypothesis']}, on {figures['df']} df at level {figures['alpha']:g}."
     if needed := figures["sample_size"]:
