@@ -33,14 +33,19 @@ class Outcome(NamedTuple):
         return self.peer_seconds / self.seconds
 
 
-def best_time(work, budget=1.0):
-    """The least time over repeats that fill about `budget` seconds, and the answer. Slow work runs once."""
-    times = []
-    while sum(times) < budget and len(times) < 300:
-        start = time.perf_counter()
-        answer = work()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
+def best_times(works, budget=1.0, rounds=4):
+    """Each work's least time over repeats that fill about `budget` seconds, and its answer. Slow work runs once.
+
+    The works take turns, so that a slow spell of the machine falls on all alike.
+    """
+    times, answers = [[] for _ in works], [None] * len(works)
+    for share in range(1, rounds + 1):
+        for place, (work, own) in enumerate(zip(works, times, strict=True)):
+            while sum(own) < budget * share / rounds and len(own) < 100 * share:
+                start = time.perf_counter()
+                answers[place] = work()
+                own.append(time.perf_counter() - start)
+    return list(map(min, times)), answers
 
 
 def peak_megabytes(work):
@@ -54,9 +59,10 @@ def peak_megabytes(work):
 
 def measure(job):
     """Time a job beside its peers. One that gives another answer is named, and still counts for speed."""
+    job.ours()  # So that imports count for neither memory nor time.
     peak = peak_megabytes(job.ours)
-    seconds, ours = best_time(job.ours)
-    timed = {name: best_time(work) for name, work in job.peers.items()}
-    fastest = min(timed, key=lambda name: timed[name][0])
-    disagreeing = [name for name, (_, answer) in timed.items() if job.agree and not job.agree(ours, answer)]
-    return Outcome(job.name, seconds, fastest, timed[fastest][0] * job.peer_scale, job.goal, peak, disagreeing)
+    (seconds, *peer_seconds), (ours, *answers) = best_times([job.ours, *job.peers.values()])
+    least, fastest = min(zip(peer_seconds, job.peers, strict=True))
+    pairs = zip(job.peers, answers, strict=True)
+    disagreeing = [name for name, answer in pairs if job.agree and not job.agree(ours, answer)]
+    return Outcome(job.name, seconds, fastest, least * job.peer_scale, job.goal, peak, disagreeing)

@@ -43,7 +43,64 @@ def term_table_job(n):
         return wilks.glm("y ~ " + " + ".join(terms), table, family="poisson").anova().lr
 
     peer = {"glum refits": partial(refit_with_glum, terms, table)}
-    return Job(f"Three tests and p for 10 terms, {len(table):,} rows", ours, peer, 8, partial(close, rtol=1e-3))
+    goal = 8 if n >= ROWS["usual"] else 2
+    return Job(f"Three tests and p for 10 terms, {len(table):,} rows", ours, peer, goal, partial(close, rtol=1e-3))
+
+
+def many_levels_job(n):
+    levels = min(max(n // 50, 100), 2000)
+    table, terms = counts_table(max(n, 2000), {"a": levels, "b": 5}), ["a", "b", "x"]
+
+    def ours():
+        return wilks.glm("y ~ a + b + x", table, family="poisson").anova().lr
+
+    peer = {"glum refits": partial(refit_with_glum, terms, table)}
+    name = f"Three tests and p for a factor of {levels:,} levels, {len(table):,} rows"
+    return Job(name, ours, peer, 2, partial(close, rtol=1e-3))
+
+
+def clustered_table_job(n):
+    """The peer has only Wald's test, which needs no null fit."""
+    table, formula = counts_table(n, {"a": 3, "b": 12}), "y ~ a + b + x + z"
+    table["group"] = table.index % 40
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": table.group}}
+
+    def ours():
+        return wilks.glm(formula, table, family="poisson", cluster="group").anova().wald
+
+    def theirs():
+        return smf.poisson(formula, table).fit(disp=0, **options).wald_test_terms(scalar=True).table.statistic[1:]
+
+    name = f"Three tests and p for 4 terms, 40 clusters, {n:,} rows"
+    return Job(name, ours, {"statsmodels, Wald alone": theirs}, 2, partial(close, rtol=0.1))
+
+
+def three_tests_job(x, y):
+    def ours():
+        result = wilks.glm_xy(x, y, family="binomial").test("x7")
+        return result.rao.statistic, result.wald.statistic, result.lr.statistic, result.pvalue
+
+    def theirs():
+        full, null = sm.Logit(y, x).fit(disp=0), sm.Logit(y, x[:, :-1]).fit(disp=0)
+        return null.score_test(x[:, -1:]).statistic[0], full.tvalues[-1] ** 2, 2 * (full.llf - null.llf)
+
+    name, peer = f"Fit, three tests and p, {len(x):,} x 8", {"statsmodels, the textbook tests": theirs}
+    return Job(name, ours, peer, 2, lambda ours, theirs: close(ours[:3], theirs))
+
+
+def region_job(x, y):
+    """Whether each of 20 points is in the LR region of two coefficients."""
+    fit = sm.Logit(y, x).fit(disp=0)
+    points = fit.params[-2:] + fit.bse[-2:] * np.random.default_rng(0).standard_normal((20, 2))
+
+    def ours():
+        return wilks.glm_xy(x, y, family="binomial").region(["x6", "x7"], test="lr").pvalue(points)
+
+    def theirs():
+        refits = (sm.Logit(y, x[:, :-2], offset=x[:, -2:] @ point).fit(fit.params[:-2], disp=0) for point in points)
+        return [np.exp(refit.llf - fit.llf) for refit in refits]
+
+    return Job(f"Joint LR region at 20 points, {len(x):,} x 8", ours, {"statsmodels refits": theirs}, 2, close)
 
 
 def bootstrap_job(rng):
@@ -82,23 +139,12 @@ def script(*arguments):
 def jobs(size):
     rng, n = np.random.default_rng(2), ROWS[size]
     yield term_table_job(n)
+    yield many_levels_job(n)
+    yield clustered_table_job(n)
     x, eta = design(n, 8, rng)
     y, shape, logistic = response("binomial", eta, rng), f"{n:,} x 8", partial(wilks.glm_xy, family="binomial")
-
-    def lr_by_refit():
-        return 2 * (sm.Logit(y, x).fit(disp=0).llf - sm.Logit(y, x[:, :-1]).fit(disp=0).llf)
-
-    def with_default_p():
-        result = logistic(x, y).test("x7")
-        return result.lr.statistic, result.pvalue
-
-    yield Job(
-        f"Fit, three tests and p, {shape}",
-        with_default_p,
-        {"statsmodels, LR alone": lr_by_refit},
-        2,
-        lambda a, b: close(a[0], b),
-    )
+    yield three_tests_job(x, y)
+    yield region_job(x, y)
     profile = {"statsmodels refits": partial(profile_by_refits, x, y)}
     yield Job(f"Profile intervals, {shape}", lambda: logistic(x, y).confint().iloc[-1], profile, 2, close, peer_scale=8)
     cluster = rng.integers(n // 10, size=n)

@@ -4,11 +4,19 @@ import argparse
 import importlib
 import sys
 import warnings
-from pathlib import Path
 
 from harness import SIZES, measure
 
-AREAS = sorted(path.stem.removeprefix("speed_") for path in Path(__file__).parent.glob("speed_*.py"))
+AREAS = {
+    "regression": "Fits from arrays",
+    "formula": "Formulas, files and the command line",
+    "tests": "Tests and intervals",
+    "scan": "Scans",
+    "counting": "Counting signals",
+    "power": "Power",
+    "selection": "Selection",
+    "models": "Other models",
+}
 
 
 def duration(seconds):
@@ -16,17 +24,25 @@ def duration(seconds):
 
 
 def line(outcome):
-    remarks = ["missed"] * (outcome.ratio < outcome.goal) + [f"{name} differs" for name in outcome.disagreeing]
+    """A row of the manual's performance page."""
+    ratio = f"{outcome.ratio:.0f}" if outcome.ratio >= 100 else f"{outcome.ratio:.3g}"
     cells = [
-        outcome.name,
+        outcome.name + "".join(f" ({name} differs)" for name in outcome.disagreeing),
         duration(outcome.seconds),
         f"{outcome.peer} {duration(outcome.peer_seconds)}",
-        f"{outcome.ratio:.1f}",
-        f"{outcome.goal:g}",
+        (f"**{ratio}**" if outcome.ratio < outcome.goal else ratio) + f" ({outcome.goal:g})" * (outcome.goal != 2),
         f"{outcome.peak_mb:.0f}",
-        ", ".join(remarks),
     ]
     return "| " + " | ".join(cells) + " |"
+
+
+def measured(area, sizes, match):
+    for size in sizes:
+        for job in importlib.import_module(f"speed_{area}").jobs(size):
+            if match in job.name:
+                outcome = measure(job)
+                print(line(outcome), file=sys.stderr, flush=True)
+                yield outcome
 
 
 def main():
@@ -36,16 +52,10 @@ def main():
     parser.add_argument("--match", default="", help="only jobs whose name holds this text")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    outcomes = []
     for area in options.areas or AREAS:
-        for size in options.size:
-            for job in importlib.import_module(f"speed_{area}").jobs(size):
-                if options.match in job.name:
-                    outcomes.append(measure(job))
-                    print(line(outcomes[-1]), file=sys.stderr, flush=True)
-    print("| Job | wilks | Fastest peer | Ratio | Goal | Peak MB | Remarks |\n|---|--:|--:|--:|--:|--:|---|")
-    for outcome in sorted(outcomes, key=lambda outcome: outcome.ratio):
-        print(line(outcome))
+        outcomes = sorted(measured(area, options.size, options.match), key=lambda each: each.ratio / each.goal)
+        print(f"## {AREAS[area]}\n\n| Job | wilks | Fastest peer | Ratio | MB |\n|---|--:|--:|--:|--:|")
+        print(*map(line, outcomes), "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from wilks.inference.axes import Axes
 from wilks.inference.survey import roughness
 from wilks.models.base import Model, Units
 from wilks.numerics.tails import critical_value
+from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 
 MOST_WORK = 4e9  # Rows times squared coefficients times tested ones.
@@ -113,11 +114,22 @@ def _sums(q: int, is_curved: bool, units: Units) -> tuple[Array, Array, Array]:
 
 def _cube(z: Array, q: int, weights: Array) -> Array:
     """The sum of weight z_a z_i z_j, for a among the first q columns."""
-    cube = np.empty((q, z.shape[1], z.shape[1]))
-    for a in range(q):
-        # Symmetry gives the entries with an earlier index.
-        cube[a, :a], cube[a, a:, :a] = cube[:a, a], cube[:a, a, a:].T
-        cube[a, a:, a:] = (z[:, a:].T * (weights * z[:, a])) @ z[:, a:]
+    lines = np.ascontiguousarray(z.T)
+    if q == 1:
+        return (lines * (weights * lines[0])).dot(lines.T)[None]
+    plain = lines.dot(lines.T)
+
+    def slab(a: int) -> Array:
+        """The entries with no index before a. Weights raised above zero allow a symmetric product: half the work."""
+        signed = weights * lines[a]
+        least = signed.min(initial=0)
+        scaled = lines[a:] * np.sqrt(signed - least)
+        return scaled.dot(scaled.T) + least * plain[a:, a:]
+
+    cube = np.empty((q, len(lines), len(lines)))
+    slabs = parallel_map(slab, range(q)) if z.size * len(lines) * q > 3e7 else map(slab, range(q))
+    for a, part in enumerate(slabs):
+        cube[a, :a], cube[a, a:, :a], cube[a, a:, a:] = cube[:a, a], cube[:a, a, a:].T, part
     return cube
 
 
