@@ -119,3 +119,30 @@ def test_numbers_survive_csv():
 def test_wide_letters_keep_the_columns_in_line():
     lines = as_text([Table(["", "n"], [["東京", "1"], ["Bern", "2"], ["Ko\u0308ln", "3"]])]).splitlines()
     assert lines[1:] == ["東京  1", "Bern  2", "Ko\u0308ln  3"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["test", "a.csv"], "FORMULA"),
+        (["test", "a.csv", "y ~ x", "--famly", "poisson"], "--family"),
+        (["count", "a.npy", "--frame", "long"], "--frame"),
+        (["count", "a.npy", "--frame"], "--frame"),
+        (["fit"], "'fit'"),
+    ],
+)
+def test_a_mistyped_command_gets_two_lines(run, arguments, cause):
+    status, out, err = run(*arguments)
+    assert (status, out, len(err.splitlines())) == (2, "", 2) and cause in err
+
+
+def test_the_bare_command_lists_the_others(run):
+    assert "select" in run().out
+
+
+def test_ctrl_c_has_its_own_status(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("wilks.api.regression.glm", interrupt)
+    assert run("test", "a.csv", "y ~ x").status == 130

@@ -4,7 +4,7 @@ import atexit
 import gc
 import sys
 from io import TextIOWrapper
-from typing import cast
+from typing import Any, cast
 
 import typer
 
@@ -17,9 +17,10 @@ from wilks.cli.scan import scan
 from wilks.cli.select import select
 from wilks.errors import InputError
 
+_UsageError: Any = typer.BadParameter.__base__  # Typer does not export it.
+
 app = typer.Typer(
     help="Which model do the data support, and can the p-value be trusted?",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -29,9 +30,11 @@ for command in (test, count, power, select, scan):
 
 
 @app.callback(invoke_without_command=True)
-def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    if version:
-        print(f"wilks {__version__}")
+def _options(
+    context: typer.Context, version: bool = typer.Option(False, "--version", help="Print the version.")
+) -> None:
+    if version or not context.invoked_subcommand:
+        print(f"wilks {__version__}" if version else context.get_help())
         raise typer.Exit
 
 
@@ -42,7 +45,10 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
         cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # For labels that it cannot encode.
     try:
-        app(arguments, prog_name="wilks")
+        sys.exit(app(arguments, prog_name="wilks", standalone_mode=False))
+    except _UsageError as error:
+        message = f"{error.format_message()}\nSee '{error.ctx.command_path if error.ctx else 'wilks'} --help'."
     except (InputError, OSError) as error:
-        print(f"wilks: {error}", file=sys.stderr)
-        sys.exit(2)
+        message = str(error)
+    print(f"wilks: {message}", file=sys.stderr)
+    sys.exit(2)
