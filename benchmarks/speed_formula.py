@@ -69,7 +69,7 @@ def jobs(size):
     n, factors = ROWS[size], "y ~ " + " + ".join(LEVELS)
     table = counts_table(n, LEVELS)
     yield fit_job("Poisson formula, 6 factors with 98 levels", factors, table, [with_glum], goal=3)
-    yield fit_job("The same, from text columns", factors, table.astype(dict.fromkeys(LEVELS, "str")), [with_glum])
+    yield fit_job("Poisson formula, 98 levels as text", factors, table.astype(dict.fromkeys(LEVELS, "str")), [with_glum])
     yield fit_job("Poisson formula, interactions", "y ~ b*d + x*c", table, [with_glum])
     wide = counts_table(n, {"g": min(n // 25, 2000)})
     yield fit_job(f"Poisson formula, a factor with {wide.g.nunique():,} levels", "y ~ g + x + z", wide, [with_glum])
@@ -82,5 +82,7 @@ def jobs(size):
         yield Job(f"Poisson formula from CSV, {n:,} rows", partial(ours, factors, path), peers, 2, same_estimates)
         small, formula = Path(folder, "small.csv"), "y ~ a + b + x"
         few.to_csv(small, index=False)
+        peers = {"pandas and statsmodels": lambda: with_statsmodels(formula, pd.read_csv(small))}
+        yield Job("Poisson formula from CSV, 200 rows", partial(ours, formula, small), peers, 2, same_estimates)
         command = partial(run, "-m", "wilks", "test", small, formula, "--family", "poisson")
         yield Job("wilks test, 200 rows", command, {"statsmodels script": partial(run, "-c", SCRIPT, small, formula)})

@@ -78,6 +78,10 @@ def test_text_as_people_save_it(content, tmp_path):
     pd.testing.assert_frame_equal(read_table(path), TABLE, check_dtype=False)
 
 
+def test_a_preamble_longer_than_the_table(tmp_path):
+    assert_as_clean(save(tmp_path, "Exported by: lab 4\n" * 30 + CLEAN))
+
+
 LABELS = {
     "cp1252": "año niño Málaga",
     "cp1250": "płeć Łódź Kraków",
@@ -222,6 +226,14 @@ def test_a_factor_that_the_user_declared_is_taken_as_written(tmp_path):
 def test_long_identifiers_stay_apart(tmp_path):
     path = column_file(tmp_path, [10**19, 10**19 + 1, 10**19])
     assert read_regression("y ~ 1", path, {"cluster": "x"}).n_clusters == 2
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_cells_that_fill_several_lines(ending, tmp_path):
+    text = 'y,"dose\n(mg)",note\n' + '3,5,"she said, well\nthat it was fine\nand left"\n' * 60
+    data = read_regression("y ~ 0 + `dose (mg)` + note", save(tmp_path, text.replace("\n", ending)), {})
+    assert data.layout.names == ("dose (mg)", "note[she said, well that it was fine and left]")
+    assert data.rows.whole.x.toarray().tolist() == [[5, 1]] * 60
 
 
 def test_r_writes_missing_text_without_quotes(tmp_path):

@@ -47,7 +47,7 @@ _DATES = ("date", "day first", "month first", "either first")
 _ANY_FORM = re.compile("|".join(f"(?P<_{at}>{pattern})" for at, pattern in enumerate(_FORMS.values())), re.ASCII)
 _MISSING = pa.array(["", *MISSING_MARKS])
 _MOST_MATCHED_SINGLY = 300  # Arrow matches many cells faster, but compiles each pattern anew.
-_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
+_INVISIBLE = str.maketrans("\u00a0\u202f\n", "   ", "\0\r\u200b\ufeff")
 
 
 class Convention(NamedTuple):
@@ -102,7 +102,7 @@ def _encoded(cells: Any) -> Any:
 
 def cleaned(text: str) -> str:
     """Text without the differences that cannot be seen."""
-    if text.isascii() and "\0" not in text:
+    if text.isascii() and text.isprintable():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
 

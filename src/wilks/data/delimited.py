@@ -45,10 +45,14 @@ def _encoding(stream: IO[bytes]) -> str:
     return "utf-8" if encoding == "ascii" else encoding
 
 
-def _dialect(lines: list[str]) -> tuple[str, str]:
-    """The separator and the quote, from the last few lines, which are past any title."""
-    lines = [line.rstrip("\r\n") for line in lines if line.strip() and not line.startswith("#")]
-    sample = "\n".join(lines[-3 if lines and len(lines[-1]) > 300 else -10 :])
+def _dialect(lines: list[str], wanted: Collection[str]) -> tuple[str, str]:
+    """The separator and the quote, from a few lines past any title: those from the header on, or else the last."""
+    lines = [line.rstrip("\r\n") for line in lines if line.strip() and not line.startswith("#")] or [""]
+    count, words = 3 if len(lines[-1]) > 300 else 10, set(re.findall(r"\w+", " ".join(wanted)))
+    held = [len(words.intersection(re.findall(r"\w+", line[:2000]))) for line in lines] if words else [0]
+    lines = lines[held.index(max(held)) :] if any(held) else lines[-count:]
+    ends = (end for end in range(count, len(lines)) if "".join(lines[:end]).count('"') % 2 == 0)  # Not within quotes.
+    sample = "\n".join(lines[: next(ends, len(lines))])
     dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
     if dialect is None:
         return ",", '"'
@@ -71,13 +75,17 @@ class Delimited:
             self.encoding = _encoding(stream)
         with self._utf8() as stream:
             lines = list(islice(io.TextIOWrapper(stream, "utf-8", newline=""), TOP_ROWS))
-        self.delimiter, self.quote = _dialect(lines)
-        tidied = (self._tidy(line.encode()).decode() for line in lines)
-        rows = [next(csv.reader([line], delimiter=self.delimiter, quotechar=self.quote), []) for line in tidied]
+        self.delimiter, self.quote = _dialect(lines, wanted)
+        tidied = (self._tidy(line.rstrip("\r\n").encode()).decode() + "\n" for line in lines)
+        reader = csv.reader(tidied, delimiter=self.delimiter, quotechar=self.quote)
+        rows, starts = [], [0]  # A quoted cell may fill several lines.
+        for row in reader:
+            rows.append(row)
+            starts.append(reader.line_num)
         first, has_names = find_header(rows, wanted, header)
-        self.skipped_bytes = len("".join(lines[: first + has_names]).encode())
+        self.skipped_bytes = len("".join(lines[: starts[first + has_names]]).encode())
         # R quotes all text, so that a bare NA is missing even among labels.
-        self.nulls = ["", "NA"] if has_names and lines[first].startswith('"') else [""]
+        self.nulls = ["", "NA"] if has_names and lines[starts[first]].startswith('"') else [""]
         body = [row for row in rows[first + has_names :] if any(row)]
         self.names = self._names(rows[first], body) if has_names else [str(at) for at in range(len(rows[first]))]
         self.convention = convention_of((cell for row in body for cell in row[:200]), self.delimiter)
