@@ -112,3 +112,32 @@ def minor_factors(rng):
     loadings = np.hstack([major @ np.linalg.cholesky(0.8 * np.eye(count) + 0.2), minor])
     unique = np.sqrt(1 - (loadings**2).sum(axis=1))
     return rng.standard_normal((n, count + 50)) @ loadings.T + unique * rng.standard_normal((n, p)), count, {}
+
+
+def _correlation_across(rng, kind, p):
+    """A correlation matrix for the noise of `p` channels."""
+    near = rng.uniform(0.1, 0.7)
+    places = np.arange(p)[:, None]
+    if kind == "shuffled":
+        places = rng.permutation(places)
+    elif kind == "grid":
+        places = np.stack(np.divmod(np.arange(p), round(np.sqrt(p))), axis=1)
+    distances = np.linalg.norm(places[:, None] - places, axis=2)
+    if kind == "crosstalk":
+        leak = np.eye(p) + near / 3 * (distances == 1)
+        return leak @ leak / (leak @ leak)[1, 1]
+    return near**distances
+
+
+def correlated_noise(rng, kind):
+    """Up to four clear signals, in noise that fades with distance along a line (in order or not) or over a grid, or
+    that leaks into the next channel. Half of the draws have unequal gains.
+    """
+    p, n = rng.choice([8, 12, 16, 32, 64]), rng.choice([100, 300, 1000, 3000])
+    is_complex, count = rng.random() < 0.5, rng.integers(min(p // 4, 4) + 1)
+    correlation = _correlation_across(rng, kind, p)
+    noise = _normal(rng, (n, p), is_complex) @ np.linalg.cholesky(correlation).T
+    power = 3 * 10 ** rng.random(count) * np.linalg.eigvalsh(correlation)[-1] * (1 + np.sqrt(p / n))
+    mixing = np.linalg.qr(_normal(rng, (p, p), is_complex))[0][:count]
+    x = noise + (_normal(rng, (n, count), is_complex) * np.sqrt(power)) @ mixing
+    return x * 10 ** (rng.uniform(-1, 1, p) * rng.integers(2) / 20), count, {}

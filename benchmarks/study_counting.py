@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
 
 import mixtures
@@ -62,6 +63,19 @@ def single_faults(draws):
     print_table("Noise", METHODS, ((name, percent_right(make, draws // 10)) for name, make in cases.items()))
 
 
+def across_channels(draws):
+    kinds = {
+        "Fades along a line": "line",
+        "Leaks into the next channel": "crosstalk",
+        "Fades along a line, channels shuffled": "shuffled",
+        "Fades over a grid": "grid",
+    }
+    rows = (
+        (name, percent_right(partial(mixtures.correlated_noise, kind=kind), draws // 4)) for name, kind in kinds.items()
+    )
+    print_table("Noise", METHODS, rows)
+
+
 def false_alarms(draws):
     def percent(n, p, mixing):
         noise = wilks.simulate_array(p, n, mixing=np.zeros((p, 0), mixing), frames=draws, rng=SEED)
@@ -114,7 +128,8 @@ def real_sets(listing):
 
 
 def main():
-    parts = {part.__name__: part for part in (random_mixtures, single_faults, false_alarms, sensitivity, minor_factors)}
+    studies = random_mixtures, single_faults, across_channels, false_alarms, sensitivity, minor_factors
+    parts = {part.__name__: part for part in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--draws", type=int, default=2000)

@@ -123,10 +123,40 @@ def test_unequal_noise_gives_each_channels_level_and_the_true_subspace():
     np.testing.assert_allclose(result.covariance, mixing.T @ mixing + np.diag(level**2), atol=0.3, rtol=0.05)
 
 
-def test_noise_correlated_across_channels_falls_back_on_gaps():
+def across(noise, correlation):
+    """Noise of unit variance that is an autoregression along the channels."""
+    noise[:, 1:] *= np.sqrt(1 - abs(correlation) ** 2)
+    return signal.lfilter([1], [1, -correlation], noise)
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x, referenced, lambda x: x * (np.arange(16) != 5) * np.arange(1, 17)])
+@pytest.mark.parametrize("correlation", [0.3, -0.5, 0.8])
+@pytest.mark.parametrize("count", [0, 2])
+def test_noise_correlated_between_neighbours_is_not_counted(count, correlation, spoil):
     rng = np.random.default_rng(0)
-    result = count_signals(signal.lfilter([1], [1, -0.3], rng.standard_normal((500, 64))) + signals(rng, 500, 64))
-    assert result.count == 2
+    stack = [
+        spoil(across(rng.standard_normal((1000, 16)), correlation) + signals(rng, 1000, 16, count)) for _ in range(20)
+    ]
+    assert np.mean(count_signals(np.stack(stack)).count == count) >= 0.9
+
+
+def test_the_correlation_between_neighbours_is_measured():
+    noise = across(simulate_array(8, 20_000), 0.6j)
+    result = count_signals(noise + simulate_array(8, 20_000, angles=[20], snr_db=60, rng=1) / 1000)
+    assert result.count == 1
+    assert result.notes == (
+        "The noise is correlated between neighbouring channels, by 0.60. That was not counted as signals.",
+    )
+
+
+@pytest.mark.parametrize("p", [24, 64])
+def test_noise_correlated_among_shuffled_channels_falls_back_on_gaps(p):
+    rng = np.random.default_rng(0)
+    stack = [
+        rng.permutation(across(rng.standard_normal((1000, p)), 0.4), axis=1) + signals(rng, 1000, p) for _ in range(20)
+    ]
+    result = count_signals(np.stack(stack))
+    assert np.mean(result.count == 2) >= 0.8
     assert "Onatski" in " ".join(result.notes)
 
 

@@ -19,7 +19,7 @@ from wilks.signals.conditioning import (
     whitening_taps,
 )
 from wilks.signals.moments import Covariance, Moments, covariance_of, energies, inverse, moments_of, squared
-from wilks.signals.noise import NoiseFit, Problem, fit_equal, whiten
+from wilks.signals.noise import NoiseFit, Problem, before_last_gap, fit_equal, whiten
 from wilks.signals.unequal import fit_noise
 
 _ROWS_FOR_A_SIGNAL = 5
@@ -115,10 +115,8 @@ def _first_guess(rows: Array, variance: Array, problem: Problem, centred: bool) 
     log_noise = np.log(np.where(channels.live & (signs.variances() > 0), signs.variances(), 1))
     guess = fit_equal(problem._replace(covariance=signs, n=np.minimum(problem.n, length)), log_noise)
     most = np.minimum(guess.order, length // _ROWS_FOR_A_SIGNAL)
-    orders = np.arange(1, guess.values.shape[1])
-    before_gap = ((guess.values[:, :-1] > _WIDE_GAP * guess.values[:, 1:]) & (orders <= most[:, None])) * orders
     left = np.maximum(np.minimum(channels.dimension // 2, _SAMPLES_FOR_A_FILTER // length), 1)
-    count = np.maximum(np.minimum(channels.dimension - left, most), before_gap.max(axis=1))
+    count = np.maximum(np.minimum(channels.dimension - left, most), before_last_gap(guess.values, _WIDE_GAP, most))
     view = _view(signs, channels, log_noise, count)
     taps = whitening_taps(view.split(rows)[0], view.dimension, centred)
     if taps.shape[1] == 1 or not count.any():

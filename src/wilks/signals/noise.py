@@ -11,7 +11,7 @@ from wilks.numerics.types import Array
 from wilks.signals.channels import Channels
 from wilks.signals.criteria import tail_sums
 from wilks.signals.largest import critical_share, spike_gain
-from wilks.signals.moments import Covariance, adjoint
+from wilks.signals.moments import Covariance, adjoint, inverse
 from wilks.signals.rules import leading_run
 
 _TINY = 1e-15
@@ -59,17 +59,37 @@ class NoiseFit(NamedTuple):
             mine[frames] = theirs
 
 
+def without_nulls(covariance: Covariance, nulls: Array) -> tuple[Covariance, Array, Array]:
+    """Project out the columns that are not zero. Also gives them orthonormal, and the log of their squared volume."""
+    if not nulls.shape[2]:
+        return covariance, nulls, np.zeros(len(nulls))
+    factor = np.linalg.cholesky(adjoint(nulls) @ nulls + np.eye(nulls.shape[2]) * ~nulls.any(axis=1, keepdims=True))
+    nulls = adjoint(np.linalg.solve(factor, adjoint(nulls)))
+    return covariance.without(nulls), nulls, 2 * np.log(np.einsum("fii->fi", factor).real).sum(axis=1)
+
+
 def whiten(covariance: Covariance, channels: Channels, log_noise: Array) -> tuple[Covariance, Array, Array]:
     """Divide by the noise, and project out the null directions. Also gives those, and the noise's log determinant."""
     gains = np.exp(-log_noise / 2) * channels.live
-    whitened, nulls = covariance.scaled(gains), channels.nulls * gains[..., None]
-    log_determinant = (log_noise * channels.live).sum(axis=1)
-    if not nulls.shape[2]:
-        return whitened, nulls, log_determinant
-    present = nulls.any(axis=1)
-    factor = np.linalg.cholesky(adjoint(nulls) @ nulls + np.eye(nulls.shape[2]) * ~present[:, None])
-    nulls = adjoint(np.linalg.solve(factor, adjoint(nulls)))
-    return whitened.without(nulls), nulls, log_determinant + 2 * np.log(np.einsum("fii->fi", factor).real).sum(axis=1)
+    whitened, nulls, log_volume = without_nulls(covariance.scaled(gains), channels.nulls * gains[..., None])
+    return whitened, nulls, (log_noise * channels.live).sum(axis=1) + log_volume
+
+
+def about_zero(log_noise: Array, live: Array) -> Array:
+    """Log variances less their mean over the live channels, and zero for the others."""
+    return live * (log_noise - ((log_noise * live).sum(axis=1) * inverse(live.sum(axis=1)))[:, None])
+
+
+def ratios_of(values: Array) -> Array:
+    """Entry k is the k-th eigenvalue over the next, and entry 0 is one."""
+    floored = np.maximum(values, _TINY * values[:, :1] + np.finfo(float).tiny)
+    return np.concatenate([np.ones((len(values), 1)), floored[:, :-1] / floored[:, 1:]], axis=1)
+
+
+def before_last_gap(values: Array, ratio: float, most: Array) -> Array:
+    """How many eigenvalues, up to `most`, come before the last drop by this ratio."""
+    orders = np.arange(values.shape[1])
+    return (((ratios_of(values) >= ratio) & (orders <= most[:, None])) * orders).max(axis=1)
 
 
 def misfits_of(values: Array, dimension: Array) -> tuple[Array, Array]:
@@ -103,3 +123,12 @@ def fit_equal(problem: Problem, log_noise: Array) -> NoiseFit:
     order = equal_order(problem, values)
     misfit = at(misfits_of(values, problem.channels.dimension)[0], order) + log_determinant
     return NoiseFit(order, log_noise, values, misfit, np.zeros(len(order)))
+
+
+def advantage(problem: Problem, fit: NoiseFit, rival: NoiseFit) -> Array:
+    """By how much deviance `fit` beats `rival`, after paying for its signals and its variances."""
+    higher = np.maximum(fit.order, rival.order)
+    prices = problem.prices(np.arange(higher.max() + 1))
+    paid = np.cumsum(prices, axis=1) - prices
+    gain = rival.misfit + at(paid, rival.order) - fit.misfit - at(paid, fit.order)
+    return problem.beta * np.maximum(problem.n - higher, 1) * gain + rival.occam - fit.occam

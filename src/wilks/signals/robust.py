@@ -9,9 +9,10 @@ from wilks.numerics.types import Array
 from wilks.signals.channels import Channels, inspect, is_all_signal, numerical_rank
 from wilks.signals.coherent import Averaging
 from wilks.signals.conditioning import lag_one_correlation
-from wilks.signals.dominant import Floor, above_chance, dominant_count
+from wilks.signals.dominant import Floor, above_chance, dominant_count, ends_in_a_gap
 from wilks.signals.mending import Mended, as_it_is, mend
 from wilks.signals.moments import Moments, inverse
+from wilks.signals.neighbours import explain_away
 from wilks.signals.noise import Problem
 from wilks.signals.unequal import fit_noise
 
@@ -37,13 +38,17 @@ class Verdict(NamedTuple):
     filtered: Array
     weighted: Array
     effective_share: Array
+    neighbours: Array  # The correlation of the noise in neighbouring channels, where that changed the count.
 
 
-def _counts(floor: Floor, values: Array, chance: Array, noiseless: Array, rank: Array) -> tuple[Array, Array, Array]:
-    """The count, the dominant signals, and whether there is no floor."""
+def _counts(
+    floor: Floor, values: Array, correlations: Array, channels: Array, noiseless: Array, rank: Array
+) -> tuple[Array, Array, Array]:
+    """The count, the dominant signals, and whether there is no floor. `correlations` are eigenvalues too."""
     count, no_floor = floor.by_gaps(values)
-    dominant = dominant_count(floor, values, chance)
-    dominant = np.where(no_floor & (count == 0), 0, dominant)
+    dominant = dominant_count(floor, values, above_chance(correlations, channels, floor.n, floor.beta))
+    # Correlated noise also stands above chance, but no gap follows it.
+    dominant = np.where(no_floor & ~ends_in_a_gap(correlations, dominant), np.minimum(dominant, count), dominant)
     return (
         np.where(noiseless, rank, np.maximum(count, dominant)),
         np.where(noiseless, rank, dominant),
@@ -65,15 +70,14 @@ def _sure_rows(rows: Array | None, moments: Moments, values: Array) -> Array:
     return sure
 
 
-def _verdict(channels: Channels, mended: Mended, beta: int, values: Array) -> Verdict:
+def _verdict(channels: Channels, mended: Mended, neighbours: Array, beta: int, values: Array) -> Verdict:
     """`values` are the eigenvalues of the recording before it was mended."""
     fit = mended.fit
     floor = Floor(fit.order, fit.values, channels.dimension, mended.n, beta, fit.log_noise.any(axis=1))
-    chance = above_chance(channels.correlation_values, (~channels.dead).sum(axis=1), mended.n, beta)
     noiseless = channels.noiseless | is_all_signal(fit.order, channels.dimension, channels.unexplained)
     noisy = ~noiseless
     return Verdict(
-        *_counts(floor, values, chance, noiseless, channels.rank),
+        *_counts(floor, values, channels.correlation_values, (~channels.dead).sum(axis=1), noiseless, channels.rank),
         noiseless=noiseless,
         log_noise=fit.log_noise * noisy[:, None],
         dead=channels.dead,
@@ -84,6 +88,7 @@ def _verdict(channels: Channels, mended: Mended, beta: int, values: Array) -> Ve
         filtered=mended.filtered & noisy,
         weighted=mended.weighted & noisy,
         effective_share=mended.share,
+        neighbours=neighbours * noisy,
     )
 
 
@@ -104,16 +109,19 @@ def count_robustly(
         channels = inspect(covariance, values, moments.n, sure_rows)
         problem = Problem(covariance, channels, n, averaging.beta(moments), problem.alpha)
         mended = mended._replace(n=n, fit=fit_noise(problem))
-    return _verdict(channels, mended, problem.beta, values)
+        neighbours = np.zeros(len(n))
+    else:
+        neighbours = explain_away(problem._replace(covariance=mended.covariance, n=mended.n), mended.fit)
+    return _verdict(channels, mended, neighbours, problem.beta, values)
 
 
 def judge_values(order: Array, values: Array, dimension: Array, noiseless: Array, n: float, beta: int) -> Verdict:
     """The verdict when there are only eigenvalues, of which a test under white noise found `order` to be signals."""
     floor = Floor(order * ~noiseless, values, dimension, np.full(len(values), float(n)), beta)
-    chance = above_chance(values * (dimension * inverse(values.sum(axis=1)))[:, None], dimension, floor.n, beta)
+    relative = values * (dimension * inverse(values.sum(axis=1)))[:, None]
     never, unknown = np.zeros(len(values), bool), np.zeros(values.shape, bool)
     return Verdict(
-        *_counts(floor, values, chance, noiseless, order),
+        *_counts(floor, values, relative, dimension, noiseless, order),
         noiseless=noiseless,
         log_noise=np.zeros(values.shape),
         dead=unknown,
@@ -124,4 +132,5 @@ def judge_values(order: Array, values: Array, dimension: Array, noiseless: Array
         filtered=never,
         weighted=never,
         effective_share=np.ones(len(values)),
+        neighbours=np.zeros(len(values)),
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from wilks.numerics.types import Array
 from wilks.signals.moments import adjoint, energies, inverse, squared
-from wilks.signals.noise import NoiseFit, Problem, at, equal_order, fit_equal, misfits_of, whiten
+from wilks.signals.noise import NoiseFit, Problem, about_zero, advantage, at, equal_order, fit_equal, misfits_of, whiten
 from wilks.signals.rules import leading_run
 
 _MOST_STEPS = 12
@@ -67,15 +67,11 @@ def _scoring_step(problem: Problem, count: Array, log_noise: Array, spread: Arra
     gradient = score - ridge[:, None] * log_noise
     step, unexplained, log_volume = _solve(_information(removed, live), ridge, gradient)
     fit = NoiseFit(count, log_noise, values, misfit + log_determinant, energies(log_noise) / spread**2 + log_volume)
-    moved = _about_zero(log_noise + np.clip(step, -5, 5), live)
+    moved = about_zero(log_noise + np.clip(step, -5, 5), live)
     fitted = np.maximum(live.shape[1] - unexplained, 1e-3) * (1 - 1 / np.maximum(dimension, 2))
     next_spread = np.clip(np.sqrt(energies(moved) / fitted), _LEAST_SPREAD, 30)
     worth = weight * (step * gradient).sum(axis=1)
     return _Step(fit, moved, next_spread, worth, worth + 2 * fitted * np.log(next_spread / spread) ** 2 <= _SETTLED)
-
-
-def _about_zero(log_noise: Array, live: Array) -> Array:
-    return live * (log_noise - ((log_noise * live).sum(axis=1) * inverse(live.sum(axis=1)))[:, None])
 
 
 def _fit_order(problem: Problem, count: Array, start: Array) -> NoiseFit:
@@ -112,16 +108,7 @@ def _starting_noise(problem: Problem) -> tuple[Array, Array]:
         log_noise -= is_ample[:, None] * np.log(np.maximum(precision, 1))
     values = whiten(problem.covariance, channels, log_noise)[0].eigenvalues()
     sure = (values > (1.5 * (1 + np.sqrt(ratio)) ** 2 / (1 - ratio * is_ample))[:, None]).sum(axis=1)
-    return _about_zero(log_noise, channels.live), sure
-
-
-def _advantage(problem: Problem, fit: NoiseFit, rival: NoiseFit) -> Array:
-    """By how much deviance `fit` beats `rival`, after paying for its signals and its variances."""
-    higher = np.maximum(fit.order, rival.order)
-    prices = problem.prices(np.arange(higher.max() + 1))
-    paid = np.cumsum(prices, axis=1) - prices
-    gain = rival.misfit + at(paid, rival.order) - fit.misfit - at(paid, fit.order)
-    return problem.beta * np.maximum(problem.n - higher, 1) * gain + rival.occam - fit.occam
+    return about_zero(log_noise, channels.live), sure
 
 
 def _freedom(dimension: Array, order: Array, beta: int) -> Array:
@@ -158,7 +145,7 @@ def _fit_unequal(problem: Problem, start: Array, sure: Array, most: Array) -> No
         # With too few signals, some variance may have sunk towards zero, from where no gradient would bring it back.
         restart = np.where((part.n >= 2 * part.channels.dimension)[:, None], start[growing], current.log_noise)
         larger = _fit_order(part, np.minimum(_next_order(part, current), most[growing]), restart)
-        pays = _advantage(part, larger._replace(occam=current.occam), current) > 0
+        pays = advantage(part, larger._replace(occam=current.occam), current) > 0
         best.put(growing[pays], larger.take(pays))
         growing = growing[pays & _may_grow(part, larger, most[growing])]
     return best
@@ -171,12 +158,12 @@ def _beats(problem: Problem, unequal: NoiseFit, equal: NoiseFit, most: Array) ->
     unequal = unequal._replace(occam=np.minimum(unequal.occam, 2 * dimension + 2))
     misfits = misfits_of(equal.values, dimension)[0]
     lost = at(misfits, unequal.order) - at(misfits, equal.order)
-    evidence = _advantage(problem, unequal, equal._replace(order=unequal.order, misfit=equal.misfit + lost))
-    advantage, freedom = _advantage(problem, unequal, equal), _freedom(dimension, unequal.order, problem.beta)
+    evidence = advantage(problem, unequal, equal._replace(order=unequal.order, misfit=equal.misfit + lost))
+    lead, freedom = advantage(problem, unequal, equal), _freedom(dimension, unequal.order, problem.beta)
     # One loud channel costs the equal model only one signal, which then wins about as often as not.
     is_explained = (evidence > 10 * dimension) & (freedom >= 3) & (unequal.order < np.minimum(most, equal.order))
     is_plausible = (freedom > 0) | (np.ptp(unequal.log_noise, axis=1) < _PLAUSIBLE_RANGE)
-    wins = is_plausible & ((advantage > _PRICE_OF_UNEQUAL) | (is_explained & (advantage > -3 * dimension)))
+    wins = is_plausible & ((lead > _PRICE_OF_UNEQUAL) | (is_explained & (lead > -3 * dimension)))
     return wins & ((unequal.order != equal.order) | (evidence > _CLEAR_EVIDENCE))
 
 

@@ -59,6 +59,12 @@ def _noise_findings(verdict: Verdict) -> Iterator[Finding]:
         f"{_typical(verdict.effective_share, unfiltered):.0%} of as many independent ones.",
     )
     yield verdict.weighted, "The noise has heavy tails or glitches. Snapshots with loud noise were given less weight."
+    shared = verdict.neighbours > 0
+    size = _typical(verdict.neighbours, shared)
+    yield (
+        shared,
+        f"The noise is correlated between neighbouring channels, by {size:.2f}. That was not counted as signals.",
+    )
     yield (
         verdict.no_floor,
         "The eigenvalues trail off with no flat noise floor, so the noise is correlated across channels or there is "
