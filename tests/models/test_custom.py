@@ -86,6 +86,23 @@ def test_columns_of_years_and_their_squares(use_jax):
     assert_allclose(three(fit.test("b[0]")), three(glm.test("x0")), atol=1e-6, rtol=1e-5)
 
 
+def test_a_regular_likelihood_takes_few_calls():
+    calls, x = [], np.column_stack([X, np.random.default_rng(1).normal(size=(300, 7))])
+    fit = wilks.mle(lambda p, data: calls.append(p) or logistic(p, data), (x, Y), {"b": np.zeros(10)})
+    assert_allclose(fit.se, sm.Logit(Y, x).fit(disp=0, tol=1e-12).bse, rtol=1e-6)
+    assert len(calls) < 400
+
+
+@pytest.mark.parametrize("size", [3e2, 4e3, 1e4, 1e5])
+def test_rounding_that_all_rows_share_keeps_the_standard_errors(size):
+    def logpdf(p, y):
+        a, b = p["b"]
+        return (a + size) * (b + 1) - a * b - size * b - size - a - (y - X[:, :2] @ p["b"]) ** 2 / 2
+
+    fit = wilks.mle(logpdf, X[:, 2] + 1, {"b": [0.5, 0.3]})
+    assert_allclose(fit.se, np.sqrt(np.linalg.inv(X[:, :2].T @ X[:, :2]).diagonal()), rtol=1e-5)
+
+
 def test_a_location_far_from_zero():
     fit = wilks.mle(normal, NORMAL + 1e9, {"mean": 0, "sd": 1})
     assert_allclose(fit.se, NORMAL.std() / np.sqrt([200, 400]), rtol=1e-5)

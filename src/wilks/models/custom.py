@@ -83,20 +83,23 @@ class CustomModel(ObservedModel):
     def row_losses(self, theta: Array) -> Array:
         return self._rows(self.functions[0], theta)
 
-    def _is_allowed(self, theta: Array) -> bool:
-        return bool(((theta >= self.limits[0]) & (theta <= self.limits[1]) & np.isfinite(theta)).all())
+    def allows(self, theta: Array) -> Array:
+        """Whether each point is finite and within the bounds."""
+        return ((theta >= self.limits[0]) & (theta <= self.limits[1]) & np.isfinite(theta)).all(axis=-1)
+
+    @property
+    def is_traced(self) -> bool:
+        return isinstance(self.functions[0], TracedLoss)
 
     def loss(self, theta: Array) -> Array:
-        losses = np.full(len(theta), np.nan)
-        for member, (function, point) in enumerate(self._each(theta)):
-            if self._is_allowed(point):
-                losses[member] = self.sampling.total(self._rows(function, point))
+        members = zip(self._each(theta), self.allows(theta).tolist(), strict=True)
+        losses = np.array([self.sampling.total(self._rows(*each)) if allowed else np.nan for each, allowed in members])
         return np.where(losses == -np.inf, np.nan, losses)
 
     def expansion(self, theta: Array, function: RowLoss | None = None, *, exact: bool = True) -> Expansion | None:
         """The derivatives at one point, or None if they are not finite."""
         function = function or self.functions[0]
-        if not self._is_allowed(theta):
+        if not self.allows(theta):
             return None
         if isinstance(function, TracedLoss):
             found = self._traced(function, theta, exact or self.is_redundant)
@@ -171,7 +174,7 @@ class CustomModel(ObservedModel):
         return self._derivatives(theta, exact=True).hessian
 
     def scores(self, theta: Array) -> Array:
-        found = self.expansion(theta, exact=isinstance(self.functions[0], TracedLoss))
+        found = self.expansion(theta, exact=self.is_traced)
         return np.full((self.sampling.n_rows, self.size), np.nan) if found is None else found.scores
 
     def simulate(self, theta: Array, dispersion: float, rng: np.random.Generator, size: int) -> Self:

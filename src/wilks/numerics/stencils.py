@@ -7,6 +7,7 @@ Where parameters are correlated the frame turns to the Hessian's axes, so that i
 
 import math
 from collections.abc import Callable
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _SHARE = 1e-3
 _ABOVE_ROUNDING = 3e-7  # The least second difference, beside the values themselves.
 _SMOOTH = 2e-4  # The fourth difference beside the second. The error is about its square.
 _STEADY = 3e-7
+_CLEAN = 1e-6  # The error that second-order cross terms may leave in the Hessian's inverse.
 _CORRELATED = 0.03  # The least eigenvalue of a Hessian with unit diagonal that needs no other frame.
 
 
@@ -74,8 +76,8 @@ class Differences:
     def expand(self, frame: Array, *, exact: bool, passes: int = 3) -> Expansion | None:
         """None if the function is not finite around the point.
 
-        The gradient is of fourth order. So is the Hessian if `exact`; otherwise it has three digits, enough to steer
-        by, for a quarter of the cost.
+        The gradient is of fourth order. The Hessian has about six digits if `exact`; otherwise it has three, enough to
+        steer by, for a half or a quarter of the cost.
         """
         if not np.isfinite(self.sizes.sum()):
             return None
@@ -86,8 +88,8 @@ class Differences:
             lines = [self._smoothest(line) for line in found if line is not None]
             if len(lines) < len(found):
                 return None
-            lines = [self._steadiest(line) for line in lines] if exact else lines
-            bends, back = self._bends(lines, exact), _inverted(np.column_stack([line.step for line in lines]))
+            lines, bends = self._exact_bends(lines) if exact else (lines, self._bends(lines, self._forward))
+            back = _inverted(np.column_stack([line.step for line in lines]))
             hessian = back.T @ bends @ back
             if not np.isfinite(hessian).all():
                 return None
@@ -185,20 +187,40 @@ class Differences:
                 last = trial
         return best._replace(roughness=line.roughness)
 
-    def _bends(self, lines: list[_Line], exact: bool) -> Array:
+    def _exact_bends(self, lines: list[_Line]) -> tuple[list[_Line], Array]:
+        """Steps are checked, and cross terms are of fourth order, unless the function is too smooth to need it."""
+        error = max(line.roughness / 12 if line.bend and line.stencil is _CENTRAL else 1.0 for line in lines)
+        if error < _CLEAN:  # Each line with itself shows the noise.
+            error = np.max([error, *(abs(self._second_order(line, line) / line.bend - 1) for line in lines)])
+        if error < _CLEAN:
+            bends = self._bends(lines, self._second_order)
+            if np.isfinite(bends).all() and error < _CLEAN * _least_eigenvalue(bends):
+                return lines, bends
+        lines = [self._steadiest(line) for line in lines]
+        return lines, self._bends(lines, self._fourth_order)
+
+    def _bends(self, lines: list[_Line], mixed: Callable[[_Line, _Line], float]) -> Array:
         """The Hessian in the frame. Points between two lines' ends are within the bounds, as those ends are."""
-        bends = np.diag([line.bend for line in lines])
-        for row, one in enumerate(lines):
-            for column, other in enumerate(lines[:row]):
-                if exact:
-                    stencil = _CENTRAL if one.stencil is other.stencil is _CENTRAL else _ONE_SIDED
-                    changes = self._changes((one.step + other.step) / 2, stencil.offsets)
-                    mixed = 2 * stencil.weights[1] @ self.total(changes) - (one.bend + other.bend) / 2
-                else:
-                    mixed = self.total(self.function(self.point + one.step + other.step) - self.base)
-                    mixed = mixed - one.rise - other.rise
-                bends[row, column] = bends[column, row] = mixed if one.slopes.any() or other.slopes.any() else 0.0
+        bends, matters = np.diag([line.bend for line in lines]), [line.slopes.any() for line in lines]
+        for row, column in combinations(range(len(lines)), 2):
+            if matters[row] or matters[column]:
+                bends[row, column] = bends[column, row] = mixed(lines[row], lines[column])
         return bends
+
+    def _rise(self, step: Array) -> float:
+        return float(self.total(self.function(self.point + step) - self.base))
+
+    def _forward(self, one: _Line, other: _Line) -> float:
+        return self._rise(one.step + other.step) - one.rise - other.rise
+
+    def _second_order(self, one: _Line, other: _Line) -> float:
+        middle = (one.step + other.step) / 4
+        return 8 * (self._rise(middle) + self._rise(-middle)) - (one.bend + other.bend) / 2
+
+    def _fourth_order(self, one: _Line, other: _Line) -> float:
+        stencil = _CENTRAL if one.stencil is other.stencil is _CENTRAL else _ONE_SIDED
+        changes = self._changes((one.step + other.step) / 2, stencil.offsets)
+        return float(2 * stencil.weights[1] @ self.total(changes)) - (one.bend + other.bend) / 2
 
     def _next_frame(self, frame: Array, hessian: Array) -> Array:
         """The Hessian's own axes among the parameters that are clear of their bounds, if those are correlated."""

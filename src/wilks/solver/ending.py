@@ -37,7 +37,7 @@ def solve(model: CustomModel) -> Ending:
     exploration = explore(model, model.restarts, Subspace.whole(model.size))
     best = exploration.best
     best.model.is_rugged = exploration.n_minima > 1 or exploration.passed_over
-    found = best.model.expansion(best.theta)
+    found = best.expansion or best.model.expansion(best.theta)
     if found is None:
         return _failure(exploration, None)
     if best.escape is not None and best.has_ended:
@@ -86,7 +86,7 @@ def _at_minimum(exploration: Exploration, found: Expansion) -> Ending:
         return _failure(exploration, found)
     step = np.zeros(model.size)
     step[free] = -np.linalg.solve(hessian, found.gradient[free])
-    if -step @ found.gradient > 1e-14 * model.unit:  # Newton's method was slow, as it is at a kink in the slope.
+    if -step @ found.gradient > 1e-14 * model.unit and not best.expansion:  # Newton is slow at a kink in the slope.
         end = replace(best, model=model).polished()
         if (polished := model.expansion(end.theta[0])) is not None:
             theta, found, step = end.theta[0], polished, 0 * step

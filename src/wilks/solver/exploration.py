@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.models.custom import CustomModel
-from wilks.numerics.linalg import diagonal, rescaled, unit_scale
+from wilks.numerics.linalg import diagonal, rescaled, safe_inverse_root, unit_scale
+from wilks.numerics.stencils import Expansion
 from wilks.numerics.types import Array
 from wilks.solver.newton import Rule, Solution, Status, newton
 from wilks.solver.optimum import exact_rule
+from wilks.solver.scoring import CLOSE, scoring_steps
 from wilks.solver.subspace import Subspace
 
 _RULE = Rule(1e-7, 1e-7, 0.9, most_steps=40)
@@ -30,6 +32,7 @@ class Descent:
     end: Solution
     trail: Array
     space: Subspace
+    expansion: Expansion | None = None  # The exact one at the end, if it was needed on the way.
 
     @property
     def theta(self) -> Array:
@@ -104,7 +107,7 @@ class Descent:
         return last.loss
 
     def _moved(self, theta: Array) -> "Descent":
-        return replace(self, end=self.end._replace(theta=theta[None]))
+        return replace(self, end=self.end._replace(theta=theta[None]), expansion=None)
 
     def polished(self) -> Solution:
         return newton(self.model, self.end.theta, Rule(exact_rule(self.model).tolerance, 1e-9, 0.9, 30), self.space)
@@ -169,6 +172,21 @@ def descend(model: CustomModel, start: Array, space: Subspace, rounds: int) -> D
     return Descent(scout.changed(trail=None), end, trail[is_new], space)
 
 
+def _shortcut(model: CustomModel, space: Subspace) -> Descent | None:
+    """The end of scoring steps, if the exact Hessian there shows a regular maximum of a likelihood."""
+    if not model.is_likelihood or model.is_traced or not space.free.all() or (theta := scoring_steps(model)) is None:
+        return None
+    model = model.changed(unit=_unit(model, theta))
+    found = model.expansion(theta)
+    if found is None or (root := safe_inverse_root(found.hessian)) is None:
+        return None
+    model.frame, step = found.frame, -root @ (found.gradient @ root)
+    if -step @ found.gradient > CLOSE * model.n:
+        return descend(model, theta, space, _ROUNDS)
+    end = Solution._make(np.array([part]) for part in (theta, *found[:2], step, np.nan, Status.CONVERGED))
+    return Descent(model, end, theta[None], space, found)
+
+
 def _unit(model: CustomModel, theta: Array) -> float:
     if model.is_likelihood:
         return min(model.n / model.sampling.n_rows, 1.0)
@@ -180,7 +198,7 @@ def _unit(model: CustomModel, theta: Array) -> float:
 
 def explore(model: CustomModel, restarts: int, space: Subspace) -> Exploration:
     """The best minimum from the model's start and, while the loss looks as if it had others, from further starts."""
-    found = [descend(model, model.start, space, _ROUNDS)]
+    found = [_shortcut(model, space) or descend(model, model.start, space, _ROUNDS)]
     best, rng = found[0], np.random.default_rng(0)
     for _ in range(3 if restarts else 0):
         seeds = _doubtful_points(best) if math.isfinite(best.loss) else []
@@ -237,36 +255,37 @@ def _doubtful_points(descent: Descent) -> list[Array]:
 
     Such a line is walked again in short steps. Its dips come first, from the lowest up, and then its flattest points.
     """
+    axes = descent.space.lift(np.diag(descent.spans))[descent.space.free[0]]
+    ways = np.stack([-axes, axes], axis=1)
+    growths = np.fmin.reduce(_growths(_walk(descent, ways, _LONG_STEPS)), axis=-1, initial=math.inf)
+    ways = ways[(growths < 1.1) | (growths < 2).all(axis=1, keepdims=True)]
     dips, others = [], []
-    for axis in descent.space.lift(np.diag(descent.spans))[descent.space.free[0]]:
-        growths = [_growths(_walk(descent, sign * axis, _LONG_STEPS)[1]).min(initial=math.inf) for sign in (-1, 1)]
-        for sign, growth in zip((-1, 1), growths, strict=True):
-            if growth < 1.1 or max(growths) < 2:
-                points, rises = _walk(descent, sign * axis, _SHORT_STEPS)
-                falls = np.diff(rises, prepend=0) < -1e-2 * descent.model.unit
-                is_dip = falls & ~np.append(falls[1:], False)
-                dips += list(zip(rises[is_dip], points[is_dip], strict=True))
-                others += list(zip(_growths(rises[::5]), points[::5][1:], strict=True))[:4]
+    for way, walked in zip(ways, _walk(descent, ways, _SHORT_STEPS), strict=True):
+        rises = walked[~np.isnan(walked)]
+        points = descent.theta + np.outer(_SHORT_STEPS[: len(rises)], way)
+        falls = np.diff(rises, prepend=0) < -1e-2 * descent.model.unit
+        is_dip = falls & ~np.append(falls[1:], False)
+        dips += list(zip(rises[is_dip], points[is_dip], strict=True))
+        others += list(zip(_growths(rises[::5]), points[::5][1:], strict=True))[:4]
     return [point for group in (dips, others) for _, point in sorted(group, key=lambda pair: pair[0])]
 
 
 def _growths(rises: Array) -> Array:
-    return rises[1:] / rises[:-1].clip(1e-300)
+    return rises[..., 1:] / rises[..., :-1].clip(1e-300)
 
 
-def _walk(descent: Descent, span: Array, distances: Array) -> tuple[Array, Array]:
-    """Points ever further away, and how far the loss has risen at each."""
-    points, rises = [], [0.0]
-    for distance in distances:
-        point = descent.theta + distance * span
-        rise = descent.model.loss(point[None])[0] - descent.loss
-        if not math.isfinite(rise):
+def _walk(descent: Descent, ways: Array, distances: Array) -> Array:
+    """How far the loss has risen at each distance along each way. It is NaN once the loss is steep or not finite."""
+    model, going = descent.model, np.ones(ways.shape[:-1], dtype=bool)
+    rises, before = np.full((*going.shape, len(distances)), np.nan), np.zeros(going.shape)
+    for place, distance in enumerate(distances):
+        if not going.any():
             break
-        points.append(point)
-        rises.append(rise)
-        if rise > max(10 * descent.model.n * descent.model.unit, 2.5 * rises[-2]):
-            break
-    return np.reshape(points, (-1, len(span))), np.array(rises[1:])
+        found = model.loss(descent.theta + distance * ways[going]) - descent.loss
+        rises[going, place] = np.where(found < math.inf, found, np.nan)
+        going &= rises[..., place] <= np.maximum(10 * model.n * model.unit, 2.5 * before)
+        before = rises[..., place]
+    return rises
 
 
 def scattered(centre: Array, spans: Array, limits: Array, rng: np.random.Generator) -> Array:
