@@ -78,6 +78,13 @@ def test_closed_forms_equal_null_fits(statistic, options, monkeypatch):
     assert_allclose(quick, figures(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": np.arange(30) // 2}, {"freq_weights": np.arange(30) % 3 + 1}])
+def test_a_graph_with_fewer_rows_than_coefficients_has_the_sandwichs_wald(options):
+    fit = wilks.score_matching("gaussian", np.random.default_rng(0).normal(size=(30, 9)), **options)
+    table = fit.anova()
+    assert_allclose(table.wald, ((fit.coef / fit.se) ** 2)[table.index], rtol=1e-7)
+
+
 def test_edges_do_not_depend_on_units_or_row_order():
     z = normal_rows()
     tables = [wilks.score_matching("gaussian", rows).anova() for rows in (z, (z * [1e6, 1, 1e-5] + [1e9, 0, 0])[::-1])]

@@ -4,8 +4,9 @@ With J the Jacobian of the statistic t in the observation, and h the base: A = J
 c = laplacian(h) + |grad(h)|^2 / 2. The loss is no likelihood, even when the model is right.
 """
 
-from collections.abc import Iterator
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from wilks.numerics.blocks import Block, MemoryRows
 from wilks.numerics.conditioning import Coordinates, conditioned
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
 from wilks.numerics.linalg import descent_step, diagonal, inverse, null_space, unit_scale
+from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 
 _MOST_ROUNDS = 100  # Enough for a leverage of 0.9. A row that alone fixes a parameter has no finite move.
@@ -150,13 +152,18 @@ class GaussianGraph(ScoreMatching):
     def _parts(self) -> list[slice]:
         return slices(len(self.whitened), max(4 * BLOCK_CELLS // self.size, 1))
 
+    def _sum(self, function: Callable[[Sampling, Array], Array], values: Callable[[slice], Array]) -> Array:
+        """Add up what a function gives for the values of a few rows at a time."""
+        with closing(
+            parallel_map(lambda rows: function(self.sampling.take(rows), values(rows)), self._parts())
+        ) as each:
+            return reduce(np.add, each)
+
     def meat(self, theta: Array) -> Array:
-        return reduce(
-            np.add, (self.sampling.take(rows).row_squares(self.scores(theta, rows)) for rows in self._parts())
-        )
+        return self._sum(Sampling.row_squares, partial(self.scores, theta))
 
     def cluster_scores(self, theta: Array) -> Array:
-        return reduce(np.add, (self.sampling.take(rows).by_cluster(self.scores(theta, rows)) for rows in self._parts()))
+        return self._sum(Sampling.by_cluster, partial(self.scores, theta))
 
     def _products(self, rows: slice) -> Array:
         """The whitened rows' products, and a column of ones."""
@@ -167,21 +174,32 @@ class GaussianGraph(ScoreMatching):
 
     @cached_property
     def _fourth_moments(self) -> Array:
-        parts = ((self.sampling.take(rows), self._products(rows)) for rows in self._parts())
-        if not self.n_clusters:
-            return reduce(np.add, (part.row_squares(products) for part, products in parts))
-        sums = reduce(np.add, (part.by_cluster(products) for part, products in parts))
-        return sums.T @ sums
+        """Their matrix M or, if the rows or clusters are fewer than its columns, a thin R with R R' = M."""
+        sampling = self.sampling
+        if self.n_clusters:
+            sums = self._sum(Sampling.by_cluster, self._products)
+            return sums.T if len(sums) < self.size else sums.T @ sums
+        if sampling.n_rows >= self.size:
+            return self._sum(Sampling.row_squares, self._products)
+        return self._products(slice(None)).T * (1.0 if sampling.frequency is None else np.sqrt(sampling.frequency))
 
     def meat_along(self, theta: Array, directions: Array) -> Array:
         """Along U, a row's score is z' K D U z - trace(D U), with D the variances: no pass over the rows is needed."""
-        weights = np.empty((*directions.shape[:2], self.size + 1))
-        for part in slices(len(theta), max(BLOCK_CELLS // (4 * self.size * directions.shape[1]), 1)):
+        moments = self._fourth_moments
+
+        def of_members(part: slice) -> Array:
             pulls = self.variances[:, None] * (theta[part, None].take(self.places, axis=-1) @ self.root)
             forms = pulls.mT @ (directions[part].take(self.places, axis=-1) @ self.root)
-            weights[part, :, :-1] = (forms + forms.mT)[..., self.first, self.second] * self.halves
-        weights[..., -1] = directions @ self.slope / self.n
-        return (weights.reshape(-1, self.size + 1) @ self._fourth_moments).reshape(weights.shape) @ weights.mT
+            weights = np.empty((*forms.shape[:2], self.size + 1))
+            weights[..., :-1] = (forms + forms.mT)[..., self.first, self.second] * self.halves
+            weights[..., -1] = directions[part] @ self.slope / self.n
+            mapped = (weights.reshape(-1, self.size + 1) @ moments).reshape(*weights.shape[:2], -1)
+            return mapped @ (weights if mapped.shape == weights.shape else mapped).mT
+
+        parts = slices(
+            len(theta), max(BLOCK_CELLS // (4 * self.size * directions.shape[1]), 64 // directions.shape[1], 1)
+        )
+        return np.concatenate(list(parallel_map(of_members, parts)))
 
 
 def _check_rank(scatter: Array, names: list[str]) -> None:

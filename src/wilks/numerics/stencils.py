@@ -189,11 +189,12 @@ class Differences:
 
     def _exact_bends(self, lines: list[_Line]) -> tuple[list[_Line], Array]:
         """Steps are checked, and cross terms are of fourth order, unless the function is too smooth to need it."""
-        error = max(line.roughness / 12 if line.bend and line.stencil is _CENTRAL else 1.0 for line in lines)
-        if error < _CLEAN:  # Each line with itself shows the noise.
-            error = np.max([error, *(abs(self._second_order(line, line) / line.bend - 1) for line in lines)])
-        if error < _CLEAN:
+        if all(line.roughness < 20 * _CLEAN and line.bend and line.stencil is _CENTRAL for line in lines):
             bends = self._bends(lines, self._second_order)
+            # Some cross terms again with twice the step, which has four times the bias and a quarter of the noise.
+            pairs = [(place, place - 1) for place in range(len(lines))]
+            gaps = [self._second_order(lines[a], lines[b], 0.5) - bends[a, b] for a, b in pairs]
+            error = np.max(np.abs(gaps) / [abs(bends[a, a] * bends[b, b]) ** 0.5 for a, b in pairs])
             if np.isfinite(bends).all() and error < _CLEAN * _least_eigenvalue(bends):
                 return lines, bends
         lines = [self._steadiest(line) for line in lines]
@@ -213,9 +214,9 @@ class Differences:
     def _forward(self, one: _Line, other: _Line) -> float:
         return self._rise(one.step + other.step) - one.rise - other.rise
 
-    def _second_order(self, one: _Line, other: _Line) -> float:
-        middle = (one.step + other.step) / 4
-        return 8 * (self._rise(middle) + self._rise(-middle)) - (one.bend + other.bend) / 2
+    def _second_order(self, one: _Line, other: _Line, share: float = 0.25) -> float:
+        step = share * (one.step + other.step)
+        return ((self._rise(step) + self._rise(-step)) / share**2 - one.bend - other.bend) / 2
 
     def _fourth_order(self, one: _Line, other: _Line) -> float:
         stencil = _CENTRAL if one.stencil is other.stencil is _CENTRAL else _ONE_SIDED
