@@ -223,6 +223,11 @@ def test_a_factor_that_the_user_declared_is_taken_as_written(tmp_path):
     assert names == ("C(x)[1]", "C(x)[2]", "C(x)[3+]")
 
 
+def test_new_rows_may_hold_only_the_labels_that_look_like_numbers(tmp_path):
+    layout = read_regression("y ~ 0 + C(x)", column_file(tmp_path, ["1", "2", "3+"]), {}).layout
+    assert layout.encode(column_file(tmp_path, ["2", "1"]), {}).x.toarray().tolist() == [[0, 1, 0], [1, 0, 0]]
+
+
 def test_long_identifiers_stay_apart(tmp_path):
     path = column_file(tmp_path, [10**19, 10**19 + 1, 10**19])
     assert read_regression("y ~ 1", path, {"cluster": "x"}).n_clusters == 2

@@ -97,6 +97,11 @@ def test_the_last_row_counts_in_how_a_column_is_read(tmp_path):
         read("y ~ log(x)", "0")
 
 
+def test_dates_may_be_written_in_two_ways_in_different_batches(tmp_path):
+    (tmp_path / "a.csv").write_text("y,t\n" + "1,1970-01-03\n" * 5000 + "2,5 Jan 1970\n")
+    assert arrays(read_regression("y ~ t", tmp_path / "a.csv", {}).rows)[[0, -1], 1].tolist() == [2, 4]
+
+
 def test_a_file_that_has_changed_is_refused(tmp_path):
     TABLE.to_parquet(tmp_path / "a.parquet")
     data = read_regression("y ~ x", tmp_path / "a.parquet", {})

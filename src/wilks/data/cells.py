@@ -45,6 +45,7 @@ _FRACTIONS = ("point?", "comma?", "point", "comma")
 _NUMBERS = ("long", "whole", "real", *_FRACTIONS)
 _DATES = ("date", "day first", "month first", "either first")
 _ANY_FORM = re.compile("|".join(f"(?P<_{at}>{pattern})" for at, pattern in enumerate(_FORMS.values())), re.ASCII)
+_TYPES = {"whole": pa.int64(), "point": pa.float64(), "comma": pa.float64(), "date": pa.timestamp("us")}
 _MISSING = pa.array(["", *MISSING_MARKS])
 _MOST_MATCHED_SINGLY = 300  # Arrow matches many cells faster, but compiles each pattern anew.
 _INVISIBLE = str.maketrans("\u00a0\u202f\n", "   ", "\0\r\u200b\ufeff")
@@ -120,27 +121,33 @@ def _bare(cells: Any, mark: str = "point") -> Any:
     return cells
 
 
-def _plain_numbers(cells: Any, form: str) -> Any:
-    """The cells as numbers if all are plainly written in this form, which is quick, and otherwise None."""
-    kind = pa.int64() if form == "whole" else pa.float64()
+def _plainly_read(cells: Any, form: str) -> Any:
+    """The cells' values if all are plainly written in this form, which is quick, and otherwise None."""
     for prepare in (lambda cells: cells, partial(_bare, mark=form))[form == "comma" :]:
         with suppress(pa.ArrowInvalid):
-            prepare(cells[:16]).cast(kind)  # Failing is slow, so fail on a few.
-            return prepare(cells).cast(kind)
+            prepare(cells[:16]).cast(_TYPES[form])  # Failing is slow, so fail on a few.
+            values = prepare(cells).cast(_TYPES[form])
+            if form in _FRACTIONS and not np.fmax.reduce(np.abs(values.to_numpy(False)), initial=np.nan) < 1e18:
+                return None  # Long identifiers, perhaps.
+            return values
     return None
 
 
+def _likely_forms(cells: Any, convention: Convention) -> list[str]:
+    top = {_form_of((cell or "").strip()) for cell in cells[:4].to_pylist()} - {"missing"}
+    if not top.issubset(_NUMBERS):
+        return ["date"] if top == {"date"} else []
+    fractions = [convention.mark or "point"] if convention.mark or convention.trusts_points else []
+    return ["whole", *fractions] if top.isdisjoint(_FRACTIONS) else fractions
+
+
 def draft(cells: Any, convention: Convention) -> tuple[Any, Evidence]:
-    """An Arrow string array as numbers if it plainly holds them, and otherwise as codes; and the forms of its cells."""
-    top = {_form_of((cell or "").strip()) for cell in cells[:4].to_pylist()}
-    forms = ["whole"] * top.isdisjoint(_FRACTIONS) + [convention.mark or "point"] * any(convention)
-    for form in forms * (top <= {"missing", *_NUMBERS}):
-        numbers = _plain_numbers(cells, form)
-        if numbers is not None and (filled := len(numbers) - numbers.null_count):
-            if form != "whole" and not np.fmax.reduce(np.abs(numbers.to_numpy(zero_copy_only=False))) < 1e18:
-                break  # Long identifiers, perhaps.
-            row = int(numbers.is_valid().to_numpy(zero_copy_only=False).argmax()) if numbers.null_count else 0
-            return numbers, Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
+    """Arrow strings as numbers or dates if they plainly are, and otherwise as codes; and the forms of the cells."""
+    for form in _likely_forms(cells, convention):
+        values = _plainly_read(cells, form)
+        if values is not None and (filled := len(values) - values.null_count):
+            row = int(values.is_valid().to_numpy(zero_copy_only=False).argmax()) if values.null_count else 0
+            return values, Evidence(Counter({form: filled}), {form: (row, cells[row].as_py())}, {}, len(cells))
     encoded = _encoded(cells)
     return encoded, _examine(encoded)
 
@@ -239,9 +246,8 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
 
 def convert(cells: Any, reading: str) -> Any:
     """A draft, read as `decide` said."""
-    kind = pa.int64() if reading == "whole" else pa.float64()
     if pa.types.is_primitive(cells.type):
-        return cells.cast(kind, safe=False)
+        return cells.cast(_TYPES[reading], safe=False)
     encoded = _encoded(cells)
     if reading == "text":
         return pa.array([word or None for word in _normalised(encoded.dictionary)], pa.string()).take(encoded.indices)
@@ -252,7 +258,8 @@ def convert(cells: Any, reading: str) -> Any:
         return _dates(distinct, reading).take(positions)
     thousands = r"\." if reading == "comma" else ","
     distinct = pc.replace_substring_regex(distinct, rf"{_GAP}|{thousands}|^\+", "")
-    return pc.replace_substring(pc.replace_substring(distinct, ",", "."), "\u2212", "-").cast(kind).take(positions)
+    distinct = pc.replace_substring(pc.replace_substring(distinct, ",", "."), "\u2212", "-")
+    return distinct.cast(_TYPES[reading]).take(positions)
 
 
 def _dates(texts: Any, form: str) -> Any:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
@@ -96,6 +96,10 @@ class GridTable(BatchedTable):
     def is_large(self, n_columns: int) -> bool:
         return self.n_bytes > MOST_WHOLE_BYTES
 
+    def _map(self, function: Callable[[Any], Any], batches: Iterable[Any]) -> Generator[Any, None, None]:
+        """A small file is one batch, which is not worth handing to a thread."""
+        yield from (map if 0 < self.n_bytes < 1 << 20 else parallel_map)(function, batches)
+
     def _cells(self, names: list[str]) -> Iterator[tuple[str, Callable[[], list[Any]]]]:
         for path, grid in self.grids.items():
             positions = {name: at for at, name in enumerate(grid.names)}
@@ -116,7 +120,7 @@ class GridTable(BatchedTable):
         schemas: list[Any] = []
         total: list[Evidence] = []
         cells = with_progress(islice(self._cells(names), self.most_batches), None, "Parsing")
-        with closing(parallel_map(drafted, cells)) as batches:
+        with closing(self._map(drafted, cells)) as batches:
             for table, evidence in batches:
                 store[len(schemas)] = table
                 schemas.append(table.schema)
@@ -136,7 +140,7 @@ class GridTable(BatchedTable):
             columns = (column.combine_chunks() for column in store[number].columns)
             store[number] = pa.table(list(map(convert, columns, readings)), names)
 
-        deque(parallel_map(finish, [at for at, schema in enumerate(schemas) if schema.types != numeric]), maxlen=0)
+        deque(self._map(finish, [at for at, schema in enumerate(schemas) if schema.types != numeric]), maxlen=0)
         return Batches(len(schemas), lambda: (store[number] for number in range(len(schemas))))
 
     def batches(self, names: list[str], labels: Collection[str]) -> Batches:

@@ -67,6 +67,10 @@ class BoundFormula:
     def expressions(self) -> list[Expression]:
         return [*self.response, *self.formula.variables.values(), *self.formula.offsets]
 
+    @property
+    def columns(self) -> list[str]:
+        return self.scope.columns_of(self.expressions)
+
     def label_columns(self) -> list[str]:
         """The columns that the user has said are labels."""
         nodes = (node for expression in self.expressions for node in expression.root.walk())
@@ -76,7 +80,7 @@ class BoundFormula:
 
     def check_identifiers(self, source: Source, given: Mapping[str, Any]) -> None:
         """Count the factors' levels in a few rows, since it takes seconds to find millions."""
-        names, factors = needed_columns(source.names, self.scope.columns_of(self.expressions), given), {}
+        names, factors = needed_columns(source.names, self.columns, given), {}
         with suppress(InputError):  # Any other mistake is found again, in its true row.
             chunk = source.preview and source.preview(names, self.label_columns())
             if chunk is None or not all(np.isscalar(value) for value in given.values()):

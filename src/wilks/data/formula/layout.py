@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,8 @@ def _array(label: str, values: Variable, coding: Coding, frame: Frame) -> Array:
                 return as_numbers(values)
         return as_numbers(values)[None]
     labels = as_labels(values)
+    if labels.levels.dtype.kind == "i" and isinstance(coding.levels[0], str):  # New rows may lack the level "3+".
+        labels = replace(labels, levels=labels.levels.astype(str))
     codes = labels.positions_in(coding.levels)
     if codes is not labels.codes and (codes < 0).any():
         row = int(codes.argmin())

@@ -29,6 +29,7 @@ from wilks.data.formula.survey import (
 from wilks.data.formula.terms import Formula, parse_formula
 from wilks.data.parts import Parts, Whole
 from wilks.data.regression import RegressionData, counted_mask
+from wilks.data.sources import Source
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows
 from wilks.numerics.types import Array
@@ -68,19 +69,28 @@ def _response_parts(response: Expression | None, options: Mapping[str, Any]) -> 
     )
 
 
-def _names(formula: Formula, options: Mapping[str, Any]) -> list[str]:
-    """Every name that may be a column."""
-    expressions = [*filter(None, [formula.response]), *formula.mentioned.values()]
-    return Scope().columns_of(expressions) + [value for value in options.values() if isinstance(value, str)]
-
-
-def _with_dot(text: str, formula: Formula, columns: list[str], options: Mapping[str, Any]) -> Formula:
-    """Let `.` stand for the columns that are neither in the response nor an option."""
-    if not formula.has_dot:
-        return formula
-    taken = {value for value in options.values() if isinstance(value, str)}
-    taken.update(formula.response.root.names() if formula.response else ())
-    return _parse(text, tuple(name for name in columns if name not in taken))
+def _opened(
+    text: str,
+    data: Any,
+    options: Mapping[str, Any],
+    sheet: Any,
+    names_from: Mapping[str, Any] | None,
+    *,
+    has_response: bool = True,
+    categorical_response: bool = False,
+) -> tuple[BoundFormula, Source]:
+    """Bind a formula to a table, before its rows are fetched."""
+    parsed = _parse(text)
+    response = _response_parts(parsed.response, options) if has_response else ()
+    named = [value for value in options.values() if isinstance(value, str)]
+    source = open_source(data, Scope().columns_of([*response, *parsed.mentioned.values()]) + named, sheet)
+    if parsed.has_dot:  # It stands for the columns that are neither in the response nor an option.
+        taken = {*named, *(parsed.response.root.names() if parsed.response else ())}
+        parsed = _parse(text, tuple(name for name in source.names if name not in taken))
+    scope = bind([*response, *parsed.mentioned.values()], source.names, names_from)
+    model = BoundFormula(parsed, scope, response, option_expressions(options), categorical_response)
+    model.check_identifiers(source, options)
+    return model, source
 
 
 def read_regression(
@@ -100,15 +110,9 @@ def read_regression(
     the formula. `drop_intercept` leaves the intercept out, but codes factors as if it were there.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    parsed = _parse(formula)
-    response = _response_parts(parsed.response, options)
-    source = open_source(data, _names(parsed, options), sheet)
-    parsed = _with_dot(formula, parsed, source.names, options)
-    scope = bind([*response, *parsed.mentioned.values()], source.names, names_from)
-    model = BoundFormula(parsed, scope, response, option_expressions(options), categorical_response)
-    model.check_identifiers(source, options)
+    model, source = _opened(formula, data, options, sheet, names_from, categorical_response=categorical_response)
     source = source._replace(stream=None) if in_memory else source
-    chunks = fetch_parts(source, scope.columns_of(model.expressions), options, model.label_columns())
+    chunks = fetch_parts(source, model.columns, options, model.label_columns())
     data = _read(formula, model, chunks, options, source.index, drop_intercept)
     return replace(data, notes=source.notes + data.notes) if source.notes else data
 
@@ -122,12 +126,8 @@ def read_design(
     names_from: Mapping[str, Any] | None = None,
 ) -> RegressionData:
     """A formula's right side on a table's complete rows, in memory and with a response of zeros."""
-    parsed = _parse(formula)
-    source = open_source(table, _names(parsed._replace(response=None), options), sheet)
-    parsed = _with_dot(formula, parsed, source.names, options)
-    scope = bind(parsed.mentioned.values(), source.names, names_from)
-    model = BoundFormula(parsed, scope, (), option_expressions(options), False)
-    chunk = fetch(source, scope.columns_of(model.expressions), options, model.label_columns())
+    model, source = _opened(formula, table, options, sheet, names_from, has_response=False)
+    chunk = fetch(source, model.columns, options, model.label_columns())
     return _read(formula, model, Whole(chunk), options, None, drop_intercept=False)
 
 
