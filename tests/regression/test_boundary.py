@@ -105,3 +105,10 @@ def test_a_start_from_a_subsample_may_leave_the_domain(unit):
     mean = fit.predict().to_numpy()
     assert fit.converged
     np.testing.assert_allclose(x.T @ (y - mean) / (np.abs(x.T) @ y), 0, atol=1e-8)
+
+
+def test_a_lone_zero_whose_best_predictor_is_exactly_the_edge():
+    rng, group = np.random.default_rng(14), np.repeat(list("abc"), [1, 15, 15])
+    table = pd.DataFrame({"g": group, "y": rng.poisson(rng.gamma(2, 4, 31)) * (group != "a"), "x": rng.normal(size=31)})
+    fit, rest = (wilks.glm("y ~ g + x", rows, family="negative_binomial", link="sqrt") for rows in (table, table[1:]))
+    assert fit.loglik == pytest.approx(rest.loglik, abs=1e-6)

@@ -230,3 +230,22 @@ def test_a_large_fit_that_starts_from_a_sample_is_not_misled_by_its_conditioning
     fit, plain = wilks.glm_xy(hard[column], y, family="poisson"), sm.Poisson(y, x).fit(disp=0, tol=1e-12)
     assert fit.n_params == 3
     assert_allclose([fit.coef["x2"], fit.se["x2"], fit.loglik], [plain.params[2], plain.bse[2], plain.llf], rtol=1e-6)
+
+
+def test_a_null_fit_leaves_the_full_fits_valley_for_a_lower_one():
+    rng = np.random.default_rng(31)
+    x = np.column_stack([np.ones(15), rng.standard_t(2, 15), rng.random(15) < 0.3])
+    y = rng.wald(np.exp(x[:, 1].clip(-3, 3) * 0.75 + x[:, 2] - 2), 0.1)
+    fit = wilks.glm_xy(x, y, family="inverse_gaussian", link="log")
+    grid = [slice(-8, 8, 0.1)] * 2
+    least = optimize.brute(lambda theta: ((y / np.exp(x[:, :2] @ theta) - 1) ** 2 / y).sum(), grid, full_output=True)[1]
+    assert_allclose(fit.deviance + fit.test("x2").lr.statistic * fit.dispersion, least, rtol=1e-5)
+
+
+def test_a_row_that_the_fit_rules_out_leaves_no_dispersion():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=5000), 100)
+    y = np.append(rng.random(5000) < special.expit(x[:-1]), 0)
+    fit = wilks.glm("y ~ x", {"x": x, "y": y}, family="quasibinomial")
+    assert np.isnan([fit.dispersion, *fit.confint().loc["x"]]).all()
+    assert "outlier" in fit.notes[-1]

@@ -17,7 +17,8 @@ from wilks.inference.sandwich import KINDS
 from wilks.models.catalogue import Specification
 from wilks.numerics.threads import single_blas_thread_for
 from wilks.solver.newton import Status
-from wilks.solver.restarts import lowest_minimum
+from wilks.solver.optimum import minimise
+from wilks.solver.restarts import restarted
 
 
 def glm(
@@ -145,7 +146,7 @@ def _fitted(
     model, title, classes, notes = specification.build(data.rows, data.response, data.levels, data.n_clusters, rounding)
     if not model.coordinates.n_free:
         raise InputError("Every column is zero, so there is nothing to estimate.")
-    optimum = lowest_minimum(model)
+    optimum = restarted(model, minimise(model))
     if optimum.status == Status.INFEASIBLE:
         raise InputError(f"No coefficients give every row a valid mean under the {specification.link} link.")
     estimate = Estimate(model, optimum, robust, information == "observed")

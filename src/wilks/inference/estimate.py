@@ -47,7 +47,7 @@ class Estimate:
         squares = 2 * optimum.loss if self.model.is_quadratic else optimum.model.pearson(optimum.theta[None])[0]
         if optimum.recession is not None and squares < 1e-16 * self.model.loss(next(self.model.starts())[None])[0]:
             return math.nan  # Separation has left only rows that are fitted exactly, and they show no variance.
-        return float(squares / self.df_resid)
+        return float(squares / self.df_resid) if squares < math.inf else math.nan
 
     def information_at(self, optimum: Optimum) -> Array:
         """The expected or the observed information, as the user chose."""

@@ -33,10 +33,12 @@ def walk_into(model: Model, theta: Array, space: Subspace) -> Array | None:
         centred = newton(softened, point, Rule(1e-3, most_steps=30), space)
         if centred.status[0] == Status.INFEASIBLE:
             return None
+        is_inside = np.isfinite(softened.loss(centred.theta)[0])  # The last step was taken on trust.
+        centre = centred.theta if is_inside else centred.theta - centred.step
         while True:
             anchor = target if stride >= 1 else space.anchor + stride * (target - space.anchor)
             moved = space._replace(anchor=anchor)
-            point = moved.project(centred.theta, centred.hessian)
+            point = moved.project(centre, centred.hessian)
             point = point if model.bounds is None else moved.place(point.clip(*model.bounds))
             if is_within_bounds(model, point) and np.isfinite(softened.loss(point)[0]):
                 break

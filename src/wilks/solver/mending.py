@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from wilks.solver.boundary import walk_into
 from wilks.solver.exploration import Descent, explore
 from wilks.solver.newton import Solution, Status
 from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.restarts import restarted
 from wilks.solver.subspace import Subspace
 
 
@@ -21,7 +23,8 @@ def null_fits(
 ) -> Iterator[Optimum]:
     """As `minimise_near`. Guesses mark the steps of a profile, which stays in the full fit's valley."""
     if not isinstance(model, CustomModel):
-        return minimise_near(model, full, spaces, guesses)
+        nulls = minimise_near(model, full, spaces, guesses)
+        return map(partial(restarted, model), nulls, spaces) if guesses is None else nulls
     pairs = zip(spaces, guesses or [None] * len(spaces), strict=True)
     return (_null_fit(model, full, space, guess, widely=guesses is None and model.is_rugged) for space, guess in pairs)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -205,11 +205,12 @@ def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array 
     """Every plausible start in the subspace, the lowest loss first; then one found by walking there."""
     centre = full.centre
     points = [point for point in (guess, centre) if point is not None and np.isfinite(point).all()]
-    points.append(next(model.starts()))
     rows, values = space.equations()
     # Near separation the loss depends on the coefficients' ratios, so a point is also scaled as a whole.
-    points += [point * np.linalg.lstsq((rows @ point)[:, None], values)[0] for point in points[:-1] if values.any()]
-    candidates = space.place(np.array([*points, np.zeros(model.size)]))
+    points += [point * np.linalg.lstsq((rows @ point)[:, None], values)[0] for point in points if values.any()]
+    candidates = space.place(
+        np.array([*points, *islice(model.starts(), 1 if model.is_defined_everywhere else 2), np.zeros(model.size)])
+    )
     losses = model.loss(candidates)
     for member in np.argsort(losses):
         if np.isfinite(losses[member]) and is_within_bounds(model, candidates[member]):
@@ -236,21 +237,30 @@ def _settle(model: Model, solution: Solution, space: Subspace | None, start: Arr
             return _optimum(model, solution, root=root if space is None else None)
     if status == Status.INFEASIBLE and not model.has_boundary:
         return _optimum(model, solution)
-    on_boundary = False
     if model.has_boundary and status > Status.STALLED:
         edge = follow_barrier(model, start, space)
         solution = newton(model, edge.theta, exact_rule(model)._replace(most_steps=6), space)
-        if on_boundary := bool(solution.status[0] > Status.STALLED or (solution.status[0] and _hugs_edge(model, edge))):
-            solution = edge._replace(loss=np.full(1, np.nan))
-    patient = Rule(exact_rule(model).tolerance / 1e4, 1e-9, 0.9)
-    limit = _at_limit(model, solution, space)
-    if limit is None and not on_boundary:
-        solution = newton(model, solution.theta, patient, space)
-        limit = _at_limit(model, solution, space) if model.drift(solution.theta, solution.step)[0] >= 0.5 else None
-    if limit is None and not on_boundary and solution.status[0] and not model.is_defined_everywhere:
+        if solution.status[0] > Status.STALLED or (solution.status[0] and _hugs_edge(model, edge)):
+            return _on_edge(model, edge, space)
+    return _at_limit(model, solution, space) or _patiently(model, solution.theta, space, start)
+
+
+def _patiently(model: Model, theta: Array, space: Subspace | None, start: Array) -> Optimum:
+    """Go on while there is any progress, and look again for a limit."""
+    solution = newton(model, theta, Rule(exact_rule(model).tolerance / 1e4, 1e-9, 0.9), space)
+    status = Status(solution.status[0])
+    limit = _at_limit(model, solution, space) if model.drift(solution.theta, solution.step)[0] >= 0.5 else None
+    if limit is None and status != Status.CONVERGED and not model.is_defined_everywhere:
         # Under a power link a mean fades so slowly that the Hessian loses its digits first.
-        limit = _at_limit(model, solution, space, 1e3)
-    return limit or replace(_optimum(model, solution), on_boundary=on_boundary)
+        limit = _at_limit(model, solution, space, leniency=1e3)
+    if limit is None and status > Status.STALLED and model.has_boundary:
+        return _on_edge(model, follow_barrier(model, start, space), space)
+    return limit or _optimum(model, solution)
+
+
+def _on_edge(model: Model, edge: Solution, space: Subspace | None) -> Optimum:
+    edge = edge._replace(loss=np.full(1, np.nan))  # It holds the barrier's share.
+    return _at_limit(model, edge, space) or replace(_optimum(model, edge), on_boundary=True)
 
 
 def _hugs_edge(model: Model, edge: Solution) -> bool:

@@ -112,6 +112,11 @@ def notes(estimate: Estimate, names: Sequence[str]) -> list[str]:
         sentences.append("There are no more rows than coefficients, so the dispersion and the tests have no value.")
     elif optimum.recession is not None and math.isnan(estimate.dispersion):
         sentences.append("No row is left to estimate the dispersion from, so here the tests have no value after all.")
+    elif optimum.converged and math.isnan(estimate.dispersion):
+        sentences.append(
+            "The fit all but rules out a response that occurred, so the dispersion and the tests have no value. "
+            "Look for an outlier in the residuals."
+        )
     elif estimate.dispersion == 0:
         sentences.append("The model fits every row exactly, so there is no residual variation to test against.")
     if 0 < estimate.model.n_clusters <= estimate.model.coordinates.n_free:
