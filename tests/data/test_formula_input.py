@@ -243,3 +243,9 @@ def test_new_rows():
         layout.encode({"g": [None, "a", "d"], "s": [1] * 3, "f": [1] * 3, "y": [1] * 3}, {})
     with pytest.raises(InputError, match="no column 'f'"):
         layout.encode({"g": ["a"], "s": [1], "y": [1]}, {})
+
+
+def test_a_single_value_in_a_dict_stands_for_every_row():
+    layout = read_regression("y ~ x + g", {"y": [1, 2, 4], "x": [1, 2, 3], "g": ["no", "yes", "no"]}, {}).layout
+    assert layout.encode({"x": [5, 6], "g": "yes"}, {}).x.toarray().tolist() == [[1, 5, 1], [1, 6, 1]]
+    assert layout.encode({"x": 5, "g": "no"}, {}).x.toarray().tolist() == [[1, 5, 0]]

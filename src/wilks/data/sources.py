@@ -94,10 +94,13 @@ def _pandas_source(frame: Any) -> Source:
 
 
 def _dict_source(data: Mapping[Any, Any]) -> Source:
+    """A single value stands for every row."""
     by_name = {str(key): values for key, values in data.items()}
 
     def fetch(wanted: Collection[str], _: Collection[str]) -> Chunk:
-        columns = {name: as_column(name, by_name[name]) for name in wanted or list(by_name)[:1]}
+        given = [(name, by_name[name]) for name in wanted or list(by_name)[:1]]
+        n_rows = max((length_hint(values) for values in by_name.values() if not np.isscalar(values)), default=1)
+        columns = {name: as_column(name, [item] * n_rows if np.isscalar(item) else item) for name, item in given}
         lengths = {len(column.values): name for name, column in columns.items()}
         if len(lengths) > 1:
             described = " and ".join(f"{name!r} has {length:,}" for length, name in list(lengths.items())[:2])
