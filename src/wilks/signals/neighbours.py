@@ -19,7 +19,6 @@ from wilks.signals.noise import (
     before_last_gap,
     equal_order,
     misfits_of,
-    ratios_of,
     without_nulls,
 )
 
@@ -40,6 +39,9 @@ class _State(NamedTuple):
     log_noise: Array
     correlation: Array
     set_aside: Array
+
+    def take(self, frames: Array) -> "_State":
+        return _State(*(field[frames] for field in self))
 
 
 def _toeplitz(column: Array) -> Array:
@@ -104,42 +106,52 @@ def _scoring_step(problem: Problem, state: _State) -> tuple[NoiseFit, _State, Ar
     next_gain = problem.beta * problem.n * (at(misfits, count) - at(misfits, count + 1))
     grows = (worth < np.maximum(0.7 * next_gain, _SETTLED)) & (count < most)
     # A correlation too slight to pass for signals ends the fit, unless a strong signal may still hide a larger one.
-    is_slight = (problem.beta * problem.n * squared(correlation) < 1 + 10 / dimension) & (at(excess, count) < 1)
+    is_slight = (problem.beta * problem.n * squared(correlation) < 1 + 10 / dimension) & (at(excess, count) < 2)
     moved = _State(about_zero(log_noise, problem.channels.live), correlation * ~is_slight, count + grows)
     return fit, moved, is_slight | ((worth < _SETTLED) & ~grows)
 
 
-def _fit(problem: Problem) -> tuple[NoiseFit, Array]:
+def _fit(problem: Problem, start: _State) -> tuple[NoiseFit, Array]:
     """The fit, and the correlation between neighbours. That is zero where it proved too small to matter."""
-    channels, dimension = problem.channels, problem.channels.dimension
-    variances = problem.covariance.variances()
-    log_noise = about_zero(np.log(np.where(variances > 0, variances, 1)), channels.live)
-    obvious = before_last_gap(channels.correlation_values, _OBVIOUS_GAP, dimension // 3)
-    start = _State(log_noise, np.zeros(len(obvious), problem.covariance.array.dtype), obvious)
     fit, state, is_settled = _scoring_step(problem, start)
-    found, moving = np.zeros(len(obvious)), np.arange(len(obvious))
+    found, moving = np.zeros(len(fit.order)), np.arange(len(fit.order))
     for _ in range(_MOST_STEPS):
         found[moving] = np.abs(state.correlation)
         if not (going := ~is_settled).any():
             break
         moving = moving[going]
-        better, state, is_settled = _scoring_step(problem.take(moving), _State(*(part[going] for part in state)))
+        better, state, is_settled = _scoring_step(problem.take(moving), state.take(going))
         fit.put(moving, better)
     return fit, found
+
+
+def _start(problem: Problem, fit: NoiseFit) -> _State:
+    """The fit's noise, and the signals that stand clear of it.
+
+    If it has very many signals they have taken some of the noise, and only the channels' whole variances are sound.
+    """
+    channels, variances = problem.channels, problem.covariance.variances()
+    has_many = fit.order * np.where(fit.log_noise.any(axis=1), 3, 2) >= channels.dimension
+    whole = about_zero(np.log(np.where(variances > 0, variances, 1)), channels.live)
+    obvious = before_last_gap(channels.correlation_values, _OBVIOUS_GAP, channels.dimension // 3)
+    return _State(
+        np.where(has_many[:, None], whole, fit.log_noise),
+        np.zeros(len(obvious), problem.covariance.array.dtype),
+        np.where(has_many, obvious, before_last_gap(fit.values, _CLEAR_GAP, fit.order)),
+    )
 
 
 def explain_away(problem: Problem, fit: NoiseFit) -> Array:
     """Replace the fit of frames in which such noise explains weak signals away. Gives their correlations, else zero."""
     dimension, correlation = problem.channels.dimension, np.zeros(len(fit.order))
-    # Free variances can open a gap after many signals, by sinking towards zero.
-    many = fit.order * np.where(fit.log_noise.any(axis=1), 3, 2) >= dimension
-    doubtful = (fit.order >= 2) & (many | (at(ratios_of(fit.values), fit.order) < _CLEAR_GAP))
-    doubtful &= fit.order > before_last_gap(problem.channels.correlation_values, _OBVIOUS_GAP, dimension // 3)
-    frames = np.flatnonzero(doubtful & (dimension >= _CHANNELS[0]) & ~problem.channels.noiseless)
-    if not len(frames) or problem.covariance.is_root or problem.covariance.channels > _CHANNELS[1]:
+    if problem.covariance.is_root or not _CHANNELS[0] <= problem.covariance.channels <= _CHANNELS[1]:
+        return correlation
+    start = _start(problem, fit)
+    has_weak = (fit.order > np.maximum(start.set_aside, 1)) & ~problem.channels.noiseless
+    if not len(frames := np.flatnonzero(has_weak & (dimension >= _CHANNELS[0]))):
         return correlation
     problem, rival, dimension = problem.take(frames), fit.take(frames), dimension[frames]
-    own, found = _fit(problem)
+    own, found = _fit(problem, start.take(frames))
     fewer = rival.order - own.order
     lead = advantage(problem, own, rival._replace(occam=np.minimum(rival.occam, 2 * dimension + 2)))
     wins = (found > 0) & (fewer > 0) & (lead > _MARGIN[0] + _MARGIN[1] * problem.beta * dimension * fewer)

@@ -14,8 +14,9 @@ from wilks.signals.noise import NoiseFit, Problem, about_zero, advantage, at, eq
 from wilks.signals.rules import leading_run
 
 _MOST_STEPS = 12
-_SETTLED = 0.2  # A step that is worth less deviance than this ends the fit.
+_SETTLED = 1.0  # A step that is worth less deviance than this ends the fit.
 _LEAST_SPREAD = 0.03
+_SUNK = 0.7  # So far below its start, a log variance has halved.
 _MOST_FOR_FULL_INFORMATION = 32
 _MOST_ADDED_SINGLY = 8
 _PRICE_OF_UNEQUAL = 2.0
@@ -143,7 +144,10 @@ def _fit_unequal(problem: Problem, start: Array, sure: Array, most: Array) -> No
     while len(growing):
         part, current = problem.take(growing), best.take(growing)
         # With too few signals, some variance may have sunk towards zero, from where no gradient would bring it back.
-        restart = np.where((part.n >= 2 * part.channels.dimension)[:, None], start[growing], current.log_noise)
+        has_sunk = (current.log_noise - start[growing]).min(axis=1) < -_SUNK
+        restart = np.where(
+            (has_sunk & (part.n >= 2 * part.channels.dimension))[:, None], start[growing], current.log_noise
+        )
         larger = _fit_order(part, np.minimum(_next_order(part, current), most[growing]), restart)
         pays = advantage(part, larger._replace(occam=current.occam), current) > 0
         best.put(growing[pays], larger.take(pays))
@@ -179,8 +183,8 @@ def fit_noise(problem: Problem) -> NoiseFit:
     best = fit_equal(problem, np.zeros(problem.channels.dead.shape))
     start, sure = _starting_noise(problem)
     doubtful = sure < best.order
-    if not doubtful.all():
-        doubtful |= ~_looks_equal(problem, best)
+    if len(others := np.flatnonzero(~doubtful)):
+        doubtful[others] = ~_looks_equal(problem.take(others), best.take(others))
     frames = np.flatnonzero(doubtful)
     if not len(frames):
         return best
