@@ -216,7 +216,10 @@ class PowerVariance(Family):
         fitted = self.fisher(eta)
         if self.power == 1:
             return fitted - y, fitted
-        observed = y * np.exp((1 - self.power) * eta)
+        exponent = (1 - self.power) * eta
+        if 1 < self.power < 2:
+            np.minimum(exponent, 700.0, out=exponent)  # A zero that is fitted perfectly would give 0 * inf.
+        observed = y * np.exp(exponent)
         return fitted - observed, (2 - self.power) * fitted + (self.power - 1) * observed if second else None
 
     def fisher(self, eta: Array) -> Array:
@@ -340,6 +343,12 @@ class Tweedie(PowerVariance):
         super().__init__(link)
         self.power = power
         self.has_law = self.includes_edges = power < 2
+
+    def loss(self, y: Array, eta: Array) -> Array:
+        loss = super().loss(y, eta)
+        if self.link.name != "log" or not np.count_nonzero(np.isnan(loss)):
+            return loss
+        return np.where(y > 0, loss, self.fisher(eta) / (2 - self.power))  # A zero's mean has underflowed.
 
     def half_deviance(self, y: Array, mean: Array) -> Array:
         p = self.power

@@ -26,6 +26,11 @@ def _standardised_cumulants(family: Family, mean: Array, weight: Array, rate: Ar
     return Cumulants(value * weight, slope * (weight * rate), curvature * (weight * rate * rate))
 
 
+def _pearson_squares(family: Family, y: Array, mean: Array) -> Array:
+    squares = (y - mean) ** 2
+    return np.where(squares == 0, 0, squares / family.variance(mean))
+
+
 class Glm(RegressionModel):
     """Half the weighted deviance of a family."""
 
@@ -293,7 +298,7 @@ class Glm(RegressionModel):
     def _pearson(self, theta: Array, block: Block) -> Array:
         family, (y, eta, weights) = self._family(theta), self._rows_at(theta, block)
         mean = family.mean(eta)
-        return times(np.where(y == mean, 0, (y - mean) ** 2 / family.variance(mean)), weights).sum(axis=-1)
+        return times(_pearson_squares(family, y, mean), weights).sum(axis=-1)
 
     def loglik(self, theta: Array, loss: float) -> float:
         if not self.family.has_law:
@@ -325,7 +330,7 @@ class Glm(RegressionModel):
         gaps = block.y - mean
         if kind == "response":
             return [gaps]
-        squares = gaps**2 / family.variance(mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
+        squares = _pearson_squares(family, block.y, mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
         return [np.where(gaps == 0, 0, np.sign(gaps) * np.sqrt(times(squares.clip(0), precision(block))))]
 
     def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:

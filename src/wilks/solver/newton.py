@@ -13,6 +13,7 @@ from wilks.solver.subspace import Subspace
 
 _ROUNDING = (8 * np.finfo(float).eps) ** 2
 _QUASI_NEWTON_ROUNDS = 4
+_FAR_REACH = 100  # An outlier that has faded can cut the sure step to a crawl, so beyond this the loss is asked.
 
 
 class Status(IntEnum):
@@ -146,7 +147,11 @@ def _advance(
     # The self-concordant step: it is sure to lower the loss, so the loss is not evaluated.
     if not np.count_nonzero(reach > 1):
         return _Move(theta + step, None, True)
-    return _Move(theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None], None, False)
+    damped = theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None]
+    if np.count_nonzero(far := going & (reach > _FAR_REACH)):
+        bold = _line_search(model, rule._replace(most_trials=3), theta, step, decrement, model.loss(theta), far)
+        damped = np.where((far ^ bold.stuck)[:, None], bold.theta, damped)
+    return _Move(damped, None, False)
 
 
 def _line_search(
