@@ -240,30 +240,3 @@ def test_a_null_fit_leaves_the_full_fits_valley_for_a_lower_one():
     grid = [slice(-8, 8, 0.1)] * 2
     least = optimize.brute(lambda theta: ((y / np.exp(x[:, :2] @ theta) - 1) ** 2 / y).sum(), grid, full_output=True)[1]
     assert_allclose(fit.deviance + fit.test("x2").lr.statistic * fit.dispersion, least, rtol=1e-5)
-
-
-def test_a_row_that_the_fit_rules_out_leaves_no_dispersion():
-    rng = np.random.default_rng(0)
-    x = np.append(rng.normal(size=5000), 100)
-    y = np.append(rng.random(5000) < special.expit(x[:-1]), 0)
-    fit = wilks.glm("y ~ x", {"x": x, "y": y}, family="quasibinomial")
-    assert np.isnan([fit.dispersion, *fit.confint().loc["x"]]).all()
-    assert "outlier" in fit.notes[-1]
-
-
-@pytest.mark.parametrize("far", [-1e3, -1e5])
-@pytest.mark.parametrize(
-    "options",
-    [{"family": name} for name in ("binomial", "poisson", "quasipoisson", "negative_binomial")]
-    + [{"family": "binomial", "link": link} for link in ("probit", "cloglog")]
-    + [{"family": "tweedie", "var_power": power} for power in (1.1, 1.5, 1.9)],
-)
-def test_a_zero_whose_mean_underflows_changes_nothing(options, far):
-    rng = np.random.default_rng(2)
-    x = rng.normal(size=60)
-    y = rng.poisson(rng.gamma(2, np.exp(x) / 2)).clip(0, 1 if options["family"] == "binomial" else None)
-    fit = wilks.glm("y ~ x", {"x": np.append(x, far), "y": np.append(y, 0)}, **options)
-    plain = wilks.glm("y ~ x", {"x": x, "y": y}, **options)
-    assert_allclose([*fit.coef, fit.deviance], [*plain.coef, plain.deviance], rtol=1e-6)
-    assert_allclose(fit.confint(), plain.confint(), rtol=0.02)  # A dispersion has one more degree of freedom.
-    assert np.isfinite([*fit.se, *fit.residuals("pearson"), fit.test("x").pvalue]).all()

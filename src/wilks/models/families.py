@@ -81,7 +81,14 @@ class Family(ABC):
 
     def loss(self, y: Array, eta: Array) -> Array:
         """Each row's loss."""
-        return self.half_deviance(y, self.mean(eta))
+        loss = self.half_deviance(y, self.mean(eta))
+        if self.link.name != "log" or np.count_nonzero(is_finite := np.isfinite(loss)) == loss.size:
+            return loss
+        return np.where(is_finite, loss, self.far_loss(y, eta))
+
+    def far_loss(self, y: Array, eta: Array) -> Array | float:
+        """The loss under the log link where the mean has left the range of floats, as an outlier's can."""
+        return math.inf
 
     def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
         """The loss's first and, on request, second derivative in eta."""
@@ -143,7 +150,11 @@ class Binomial(Family):
         if not np.count_nonzero(y * y != y):
             return -self.link.log_probability(y, eta)
         mean, complement = self.mean(eta), self.link.complement(eta)
-        return divergence(y, mean) + divergence(1 - y, np.where(complement < 0, np.nan, complement))
+        loss = divergence(y, mean) + divergence(1 - y, np.where(complement < 0, np.nan, complement))
+        if not np.count_nonzero(underflowed := np.isinf(loss)):
+            return loss
+        up, down = (self.link.log_probability(np.array(outcome), eta) for outcome in (1.0, 0.0))
+        return np.where(underflowed, -y * up - (1 - y) * down - special.entr(y) - special.entr(1 - y), loss)
 
     def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
         if self.is_canonical:
@@ -275,6 +286,9 @@ class Poisson(PowerVariance):
     def half_deviance(self, y: Array, mean: Array) -> Array:
         return divergence(y, mean)
 
+    def far_loss(self, y: Array, eta: Array) -> Array:
+        return np.exp(eta) - y * (eta + 1) - special.entr(y)
+
     def log_peak(self, y: Array, precision: Array) -> Array:
         return precision * log_poisson_peak(y)
 
@@ -305,6 +319,9 @@ class Gamma(PowerVariance):
     def half_deviance(self, y: Array, mean: Array) -> Array:
         ratio = y / mean
         return ratio - 1 - np.log(ratio)
+
+    def far_loss(self, y: Array, eta: Array) -> Array:
+        return y * np.exp(-eta) - 1 + eta - np.log(y)
 
     def log_peak(self, y: Array, precision: Array) -> Array:
         return 0.5 * (np.log(precision) - LOG_2PI) - stirling_error(1 / precision) - np.log(y)
@@ -344,11 +361,8 @@ class Tweedie(PowerVariance):
         self.power = power
         self.has_law = self.includes_edges = power < 2
 
-    def loss(self, y: Array, eta: Array) -> Array:
-        loss = super().loss(y, eta)
-        if self.link.name != "log" or not np.count_nonzero(np.isnan(loss)):
-            return loss
-        return np.where(y > 0, loss, self.fisher(eta) / (2 - self.power))  # A zero's mean has underflowed.
+    def far_loss(self, y: Array, eta: Array) -> Array:
+        return np.where(y > 0, np.inf, self.fisher(eta) / (2 - self.power))
 
     def half_deviance(self, y: Array, mean: Array) -> Array:
         p = self.power

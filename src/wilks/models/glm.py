@@ -27,6 +27,7 @@ def _standardised_cumulants(family: Family, mean: Array, weight: Array, rate: Ar
 
 
 def _pearson_squares(family: Family, y: Array, mean: Array) -> Array:
+    mean = np.minimum(mean, 1e102)  # Beyond every response, and short of inf / inf.
     squares = (y - mean) ** 2
     return np.where(squares == 0, 0, squares / family.variance(mean))
 
@@ -251,7 +252,7 @@ class Glm(RegressionModel):
             z = (block.x.matvec(axes[:width].T) * gain).T[:, None]
         # Rows that are fitted perfectly add nothing, though their cumulants overflow.
         size = np.abs(gain)
-        live = (size > 1e-50 * size.max(initial=0)) & (variance > 0)
+        live = (size > 1e-50 * size.max(initial=0)) & (variance > 0) & (variance < math.inf)
         columns = [(y - mean) / spread, skew, skew * skew + curve / weight, bend, scale]
         if np.count_nonzero(live) < len(live):
             columns, mean = [np.where(live, part, 0) for part in columns], np.where(live, mean, 0.5)
@@ -330,7 +331,9 @@ class Glm(RegressionModel):
         gaps = block.y - mean
         if kind == "response":
             return [gaps]
-        squares = _pearson_squares(family, block.y, mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
+        squares = (
+            _pearson_squares(family, block.y, mean) if kind == "pearson" else 2 * family.half_deviance(block.y, mean)
+        )
         return [np.where(gaps == 0, 0, np.sign(gaps) * np.sqrt(times(squares.clip(0), precision(block))))]
 
     def _predict(self, theta: Array, block: Block, covariance: Array | None, multiple: float) -> Prediction:

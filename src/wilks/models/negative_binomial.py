@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from wilks.models.base import Concordance, Cumulants, Derivatives
 from wilks.models.families import POSITIVE_LINKS, Family
@@ -16,6 +17,8 @@ from wilks.numerics.blocks import Block, Rows
 from wilks.numerics.linalg import descent_step
 from wilks.numerics.special import log_poisson_peak, log_remainder, stirling_error, times_log1p
 from wilks.numerics.types import Array
+
+_STRAIGHT = 200.0  # Past this logarithm of the mean, which only an outlier reaches, the loss rises by 1 / alpha a unit.
 
 
 class NegativeBinomial(Family):
@@ -51,7 +54,7 @@ class NegativeBinomial(Family):
     def derivatives(self, y: Array, eta: Array, *, second: bool = True) -> tuple[Array, Any]:
         if self.link.name != "log":
             return super().derivatives(y, eta, second=second)
-        mean = np.exp(eta)
+        mean = np.exp(np.minimum(eta, _STRAIGHT))
         shrink = 1 / (1 + self.alpha * mean)
         return (mean - y) * shrink, mean * shrink * shrink * (1 + self.alpha * y) if second else None
 
@@ -63,12 +66,17 @@ class NegativeBinomial(Family):
         shrunk = excess / (1 + alpha * y)
         return times_log1p(y, shrunk / mean) + np.log1p(-alpha * shrunk) / alpha
 
+    def far_loss(self, y: Array, eta: Array) -> Array:
+        alpha = np.maximum(self.alpha, 1e-100)
+        log_ratio = np.logaddexp(0, eta + np.log(alpha)) - np.log1p(alpha * y)
+        return (y + 1 / alpha) * log_ratio - y * eta - special.entr(y)
+
     def log_peak(self, y: Array, precision: Array) -> Array:
         return precision * (log_poisson_peak(y) - peak_losses(y, np.asarray(self.alpha), range(1))[0])
 
     def draw(self, rng: np.random.Generator, mean: Array, precision: Array, shape: tuple[int, int]) -> Array:
         size = precision / np.maximum(self.alpha, 1e-14)
-        return rng.poisson(rng.standard_gamma(size, shape) * (mean * precision / size)) / precision
+        return rng.poisson(np.fmin(rng.standard_gamma(size, shape) * (mean * precision / size), 1e18)) / precision
 
 
 def peak_losses(y: Array, alpha: Array, orders: range) -> list[Array]:
@@ -150,17 +158,21 @@ class NegativeBinomialGlm(Glm):
     def _derivatives(self, theta: Array, hessian: bool, block: Block) -> Derivatives:
         family, (y, eta, weights) = self._family(theta), self._rows_at(theta, block)
         first, second = family.derivatives(y, eta, second=hessian)
-        mean = family.mean(eta)
+        beyond = (eta - _STRAIGHT).clip(0) if family.link.name == "log" and eta.max(initial=0) > _STRAIGHT else None
+        mean = family.mean(eta if beyond is None else np.minimum(eta, _STRAIGHT))
         shrink = 1 / (1 + family.alpha * mean)
         excess = (y - mean) * shrink
         remainder, remainder_slope = log_remainder(family.alpha * excess, (1 + family.alpha * y) * shrink)
         peak = peak_losses(block.y, family.alpha, range(1, 2 + hessian))
+        alphas = np.maximum(theta[:, -1], 1e-50)
         slope = times(peak[0] - excess**2 * remainder, weights).sum(axis=-1)
-        gradient = np.column_stack([block.x.rmatvec(times(first, weights)), slope])
+        straight = 0.0 if beyond is None else times(beyond, weights).sum(axis=-1) / alphas**2
+        gradient = np.column_stack([block.x.rmatvec(times(first, weights)), slope - straight])
         matrix: Any = None
         if hessian:
             bend = peak[1] + excess**2 * shrink * (2 * mean * remainder - excess * remainder_slope)
-            matrix = self._padded(block.x.gram(times(second, weights)), times(bend, weights).sum(axis=-1))
+            corner = times(bend, weights).sum(axis=-1) + 2 * straight / alphas
+            matrix = self._padded(block.x.gram(times(second, weights)), corner)
             matrix[:, -1, :-1] = matrix[:, :-1, -1] = block.x.rmatvec(times(-first * mean * shrink, weights))
         return Derivatives(gradient, matrix)
 

@@ -142,16 +142,12 @@ def _advance(
     if model.is_quadratic or (trusting and model.is_defined_everywhere and is_within_bounds(model, theta + step)):
         return _Move(theta + step, None, True)
     reach = model.reach(theta, step)
-    if reach is None:
+    if reach is not None and not np.count_nonzero(reach > 1.0):
+        return _Move(theta + step, None, True)
+    if reach is None or np.count_nonzero(going & (reach > _FAR_REACH)):
         return _line_search(model, rule, theta, step, decrement, model.loss(theta) if loss is None else loss, going)
     # The self-concordant step: it is sure to lower the loss, so the loss is not evaluated.
-    if not np.count_nonzero(reach > 1):
-        return _Move(theta + step, None, True)
-    damped = theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None]
-    if np.count_nonzero(far := going & (reach > _FAR_REACH)):
-        bold = _line_search(model, rule._replace(most_trials=3), theta, step, decrement, model.loss(theta), far)
-        damped = np.where((far ^ bold.stuck)[:, None], bold.theta, damped)
-    return _Move(damped, None, False)
+    return _Move(theta + step * np.where(reach > 1, np.log1p(reach) / reach, 1.0)[:, None], None, False)
 
 
 def _line_search(

@@ -20,6 +20,7 @@ from wilks.solver.newton import Rule, Solution, Status, is_within_bounds, newton
 from wilks.solver.subspace import Subspace
 
 _STEPS_BEFORE_BARRIER = 25
+_PATIENT_ROUNDS = 30
 
 
 @dataclass(frozen=True)
@@ -247,7 +248,16 @@ def _settle(model: Model, solution: Solution, space: Subspace | None, start: Arr
 
 def _patiently(model: Model, theta: Array, space: Subspace | None, start: Array) -> Optimum:
     """Go on while there is any progress, and look again for a limit."""
-    solution = newton(model, theta, Rule(exact_rule(model).tolerance / 1e4, 1e-9, 0.9), space)
+    for _ in range(_PATIENT_ROUNDS):
+        solution = newton(model, theta, Rule(exact_rule(model).tolerance / 1e4, 1e-9, 0.9), space)
+        if model.is_defined_everywhere or solution.status[0] != Status.STALLED:
+            break
+        # A row that is pressed against the domain's edge shrinks the decrement, though the loss can still fall.
+        (before, after), theta = model.loss(np.vstack([theta, solution.theta])), solution.theta
+        if not before - after > 1e-8 * max(float(model.loss_unit(after)), 1e-5 * abs(after)):
+            break
+    else:
+        solution.status[0] = Status.UNFINISHED
     status = Status(solution.status[0])
     limit = _at_limit(model, solution, space) if model.drift(solution.theta, solution.step)[0] >= 0.5 else None
     if limit is None and status != Status.CONVERGED and not model.is_defined_everywhere:
