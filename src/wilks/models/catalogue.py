@@ -15,6 +15,7 @@ from wilks.models.links import LINKS
 from wilks.models.multinomial import Multinomial
 from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
 from wilks.models.regression import RegressionModel
+from wilks.models.tweedie import Tweedie
 from wilks.models.vanishing import VanishingGlm, can_vanish
 from wilks.models.walled import WalledGlm, is_walled
 from wilks.models.weights import Tally, tally
@@ -31,7 +32,7 @@ _FAMILIES: dict[str, Any] = {
         families.Gamma,
         families.InverseGaussian,
         NegativeBinomial,
-        families.Tweedie,
+        Tweedie,
         families.QuasiBinomial,
         families.QuasiPoisson,
     )
@@ -89,7 +90,7 @@ class Specification:
             power = _number("var_power", self.var_power)
             if not (power == 0 or 1 <= power < math.inf):
                 raise InputError(f"var_power must be 0, or at least 1; it is {power:g}.")
-            return _TWEEDIE_BY_POWER[int(power)](link) if power in _TWEEDIE_BY_POWER else families.Tweedie(link, power)
+            return _TWEEDIE_BY_POWER[int(power)](link) if power in _TWEEDIE_BY_POWER else Tweedie(link, power)
         if self.shape is not None:
             if not _number("shape", self.shape) > 0:
                 raise InputError(f"shape must be positive; it is {self.shape}.")
