@@ -12,14 +12,15 @@ from scipy import sparse
 import wilks
 
 SHAPES = {"small": (1000, 500), "usual": (10_000, 2000), "large": (10_000, 20_000)}
+PEER_COLUMNS = 2000  # It takes one at a time, so its time for more is in proportion.
 
 
 def peer_scan(peer, z):
-    return np.array([peer.score_test(column[:, None].astype(float))[0][0] for column in z.T])
+    return np.array([peer.score_test(column[:, None].astype(float))[0][0] for column in z.T[:PEER_COLUMNS]])
 
 
 def agree(ours, theirs):
-    return np.allclose(ours, theirs, rtol=1e-4, equal_nan=True)
+    return np.allclose(ours[:PEER_COLUMNS], theirs, rtol=1e-4, equal_nan=True)
 
 
 def jobs(size):
@@ -37,7 +38,14 @@ def jobs(size):
         fit = wilks.glm_xy(x, y, family=family)
         peer = sm.GLM(y, x, getattr(sm.families, family.capitalize())()).fit(tol=1e-12)
         ours, peers = lambda: fit.scan(given, **options).rao.to_numpy(), {"statsmodels": lambda: peer_scan(peer, z)}
-        return Job(f"scan {n:,} x {m:,}, {name}", ours, peers, goal if size != "small" else 2.0, agree)
+        return Job(
+            f"scan {n:,} x {m:,}, {name}",
+            ours,
+            peers,
+            goal if size != "small" else 2.0,
+            agree,
+            max(m / PEER_COLUMNS, 1),
+        )
 
     cases = (rng.random(n) < 1 / (1 + np.exp(1 - eta))).astype(float)
     few = (rng.random(n) < 1 / (1 + np.exp(4 - eta))).astype(float)

@@ -99,6 +99,18 @@ def test_the_default_is_right_with_a_handful_of_events(size, intercept, slope):
     assert 0 < plan.power("x", 2 * size, test="wald").se < 0.01
 
 
+def test_many_levels_with_few_events_each_are_simulated():
+    levels, coef = {"g": [f"g{level:02}" for level in range(20)]}, [-2] + [1.5] * 5 + [0] * 14
+    plan = wilks.plan("~ g", levels, coef, family="binomial")
+    simulated = plan.power("g", 420, test="wald", method="simulate", n_simulations=3000, rng=1)
+    assert plan.power("g", 420, test="wald") == pytest.approx(simulated, abs=0.03)
+
+
+def test_an_effect_that_is_certain_needs_two_rows_an_arm():
+    plan = wilks.plan("~ x", ARMS, [-30, 60], family="binomial")
+    assert plan.sample_size("x", test="rao") == 4  # Rao's statistic is then n.
+
+
 def test_a_simulated_default_gives_the_least_n_and_a_curve():
     plan = wilks.plan("~ x", ARMS, [-3, 2.5], family="binomial")
     n, sizes = plan.sample_size("x", 0.6, test="wald"), np.arange(10, 101, 2)

@@ -199,6 +199,14 @@ def test_units_and_row_order_do_not_matter():
     pd.testing.assert_frame_equal(changed.assign(one_step=-1e-3 * changed.one_step), table, rtol=1e-5)
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_extreme_units_keep_the_saddlepoint(unit):
+    z = np.random.default_rng(0).random(N) < 0.05
+    fit = wilks.glm_xy(np.ones(N), (np.arange(N) % 30 == 0) | (z & (np.arange(N) < 100)), family="binomial")
+    plain, scaled = (fit.scan(z * factor).iloc[0] for factor in (1.0, unit))
+    assert scaled.method == "saddlepoint" and scaled.p == pytest.approx(plain.p)
+
+
 def test_frequency_weights_are_repeated_rows():
     x, y, z = study("binomial")
     z[5:30, 1], repeats = np.nan, WEIGHTS["freq_weights"]

@@ -1,7 +1,5 @@
 """Discrete choice and matched studies."""
 
-import sys
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from wilks.api.fit import Fit
 from wilks.api.labels import reading
-from wilks.api.regression import check_inference
+from wilks.api.regression import callers_names, check_inference
 from wilks.data.regression import RegressionData
 from wilks.errors import InputError
 from wilks.inference.estimate import Estimate
@@ -52,14 +50,12 @@ def conditional_logit(
 
     if group is None:
         raise InputError("Give group: the column that says which rows form one choice set.")
-    caller = sys._getframe(1)
-    names_from = ChainMap(caller.f_locals, caller.f_globals)
     options = {"offset": offset, "freq_weights": freq_weights, "cluster": group}
     with reading(None):
         if not isinstance(group, str):
             label_codes("group", group, data, sheet)  # So that a mistake in it is reported under its own name.
         rows = read_regression(
-            formula, data, options, sheet=sheet, names_from=names_from, drop_intercept=True, in_memory=True
+            formula, data, options, sheet=sheet, names_from=callers_names(), drop_intercept=True, in_memory=True
         )
         model, notes = _model(rows, None if cluster is None else label_codes("cluster", cluster, data, sheet))
         estimate = Estimate(model, minimise(model), check_inference(robust, "expected", model.n_clusters))

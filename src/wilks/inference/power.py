@@ -24,7 +24,7 @@ from wilks.solver.newton import Status
 from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.subspace import Subspace
 
-_LEAST_WALD_SPREAD = 0.15
+_LEAST_WALD_SPREAD, _LEAST_SPREAD = 0.15, 1e-3
 _LOCAL = 1e-9  # Below this noncentrality the lemma is exact to more digits than a null fit would keep.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _CERTAIN = 1e6  # A noncentrality at which the power is 1 at any level.
@@ -142,8 +142,8 @@ class Effect:
         spread = variance / (4 * statistic * population.dispersion)
         if not 0 < spread < math.inf:
             return Law(df, self.schur, n_fitted=n_fitted, fewness=math.inf)
-        if test == "wald":  # Near its peak in the effect Wald's slope vanishes, but its variance does not.
-            spread = max(spread, _LEAST_WALD_SPREAD)
+        # Near its peak in the effect Wald's slope vanishes, but its variance does not.
+        spread = max(spread, _LEAST_WALD_SPREAD if test == "wald" else _LEAST_SPREAD)
         distinct, places = np.unique(shares, return_inverse=True)
         scatter = np.bincount(places, shares * (by_row * model.n / statistic - 1) ** 2)
         return Law(df, statistic / scale, spread, test != "wald", n_fitted, distinct, scatter, self._fewness)
@@ -153,9 +153,10 @@ class Effect:
         """Each row's tested leverage times its whole leverage, weighted by its skew and the link's curvature."""
         assert self.population is not None
         model, dispersion, truth = self.population.exemplary, self.population.dispersion, self.truth.optimum
-        axes = leverage_axes(truth.hessian, self.hypothesis, truth.root).joined / math.sqrt(dispersion)
-        total = model.reduce_units(truth.theta, partial(_fewness, self.hypothesis.df, dispersion), axes)
-        return total / (model.n * self.hypothesis.df)
+        df, axes = self.hypothesis.df, leverage_axes(truth.hessian, self.hypothesis, truth.root).joined
+        total = model.reduce_units(truth.theta, partial(_fewness, df, dispersion), axes / math.sqrt(dispersion))
+        # With many degrees of freedom the errors add up, while the statistic's spread grows only as their root.
+        return total / (model.n * min(df, math.sqrt(3 * df)))
 
     def _is_local(self, population: Population) -> bool:
         """Whether the null is very near the truth, and not merely so for want of information."""

@@ -25,7 +25,7 @@ from wilks.solver.optimum import minimise_batch
 from wilks.solver.subspace import Subspace
 
 _BATCH_CELLS = 100_000
-_THREADED_WORK = 100_000  # A smaller batch is mostly Python's time, for which threads would only compete.
+_THREADED_CELLS = 25_000  # A smaller batch is mostly Python's time, for which threads would only compete.
 _TOLERANCE = 1e-5  # On the squared decrement before the last step. It cannot move a statistic across a critical value.
 
 
@@ -56,7 +56,7 @@ def simulate_power(effect: Effect, n: int, tests: Sequence[str], alpha: float, s
         statistics = _statistics(model, hypothesis, [np.tile(start, (sizes[batch], 1)) for start in starts], tests)
         return np.count_nonzero(statistics > critical, axis=1)
 
-    each = parallel_map if sizes[0] * population.work(n) > _THREADED_WORK else map
+    each = parallel_map if sizes[0] * population.rows_drawn(n) * population.exemplary.size > _THREADED_CELLS else map
     counts = np.array(list(with_progress(each(rejections, range(len(sizes))), len(sizes), "Simulating")))
     power = counts.sum(axis=0) / size
     within = (power * size + 0.5) * ((1 - power) * size + 0.5) / (size + 1) ** 2 / size

@@ -63,8 +63,9 @@ class Population(ABC):
 
     def work(self, n: int) -> float:
         """The cost of simulating one study. A core does about 100,000,000 in a second."""
-        size = self.exemplary.size
-        return self.rows_drawn(n) * self.exemplary.pieces * (8 + size + size**2 / 20)
+        model = self.exemplary
+        cells = self.rows_drawn(n) * model.pieces * (8 + model.size + model.size**2 / 20)
+        return 10 * cells + 50_000 if model.has_boundary else cells  # A maximum on the edge takes many more steps.
 
     @property
     def can_draw(self) -> bool:

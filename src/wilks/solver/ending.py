@@ -10,8 +10,9 @@ from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.linalg import diagonal, null_space, rescaled, unit_scale
 from wilks.numerics.stencils import Expansion, first_frame
 from wilks.numerics.types import Array
+from wilks.solver.descent import Descent
 from wilks.solver.existence import Recession
-from wilks.solver.exploration import Descent, Exploration, explore
+from wilks.solver.exploration import Exploration, explore
 from wilks.solver.newton import Status
 from wilks.solver.optimum import Optimum
 from wilks.solver.subspace import Subspace

@@ -11,7 +11,8 @@ from wilks.models.base import Model
 from wilks.models.custom import CustomModel
 from wilks.numerics.types import Array
 from wilks.solver.boundary import walk_into
-from wilks.solver.exploration import Descent, explore
+from wilks.solver.descent import Descent
+from wilks.solver.exploration import explore
 from wilks.solver.newton import Solution, Status
 from wilks.solver.optimum import Optimum, minimise_near
 from wilks.solver.restarts import restarted

@@ -30,8 +30,7 @@ _REASONS = {
 def method_names(scanner: Scanner) -> list[str]:
     """By `Method`."""
     textbook = "robust Rao" if scanner.is_robust else "F" if scanner.model.estimates_dispersion else "chi-square"
-    names = {Method.TEXTBOOK: textbook, Method.SADDLEPOINT: "saddlepoint", Method.MODEL_BASED: "model-based"}
-    return [*names.values(), "LR"]
+    return [textbook, "saddlepoint", "model-based", "LR"]
 
 
 def _candidates(count: int) -> str:

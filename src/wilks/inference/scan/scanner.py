@@ -121,7 +121,8 @@ class Scanner:
         residuals = self.test.projection.residuals(columns, squares)
         rounding = 1e-13 if given.dtype == np.float32 else 1e-24
         for line in np.flatnonzero(~(residuals.share > rounding) & (flaw == Flaw.NONE)):
-            flaw[line] = Flaw.CONSTANT if np.nanmin(given[line]) == np.nanmax(given[line]) else Flaw.ALIASED
+            reason = Flaw.SINGULAR if np.isnan(residuals.share[line]) else Flaw.ALIASED
+            flaw[line] = Flaw.CONSTANT if np.nanmin(given[line]) == np.nanmax(given[line]) else reason
         residuals.values[flaw > 0] = residuals.total[flaw > 0] = np.nan
         scores = self.test(residuals)
         dispersion = self._dispersions(scores.plain)

@@ -52,16 +52,18 @@ class Tails:
 
     def shape(self, columns: Array, values: Array, score: Array, variance: Array) -> Shape:
         """`values` are the columns' residuals. The skew is that of the score's observed side."""
-        scale, squares = np.sqrt(variance / self.dispersion), values * values
+        scale = np.sqrt(variance / self.dispersion)
+        values = values * (np.sign(score) / scale)[:, None]
+        squares = values * values
         spans = self.span * lattice_steps(columns) if self.span else np.zeros(len(score))
         mixed = self.projection.x.rmatvec(squares * self.third)
         explained = 3 * self.dispersion * np.vecdot(mixed @ self.projection.inverse, mixed)
         return Shape(
             np.abs(score) / (self.dispersion * scale),
-            np.sign(score) * (squares * values).dot(self.third) / scale**3,
-            ((squares * squares).dot(self.fourth) - explained) / scale**4,
+            (squares * values).dot(self.third),
+            (squares * squares).dot(self.fourth) - explained,
             spans / (self.dispersion * scale),
-            np.sign(score) * values.dot(self.leaning) / scale,
+            values.dot(self.leaning),
         )
 
     def log_pvalues(self, values: Array, score: Array, variance: Array, shape: Shape) -> Array:
