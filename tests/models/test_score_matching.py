@@ -125,6 +125,15 @@ def test_the_jackknife_equals_refits_without_each_cluster(size):
     assert_allclose(fit._estimate.model.jackknife, moves.T @ moves, rtol=1e-4)
 
 
+def test_a_selected_model_reports_what_a_fit_of_its_terms_does():
+    z = np.random.default_rng(0).normal(size=(300, 2))
+    best = wilks.score_matching(lambda z: {"square": z**2, "cross": z[0] * z[1]}, z).select("tic").best
+    direct = wilks.score_matching(lambda z: {"square": z**2}, z)
+    for hypothesis in ("square[0] = -0.4", "square"):  # At zero, every row has the same score.
+        assert best.test(hypothesis).log10_pvalue == pytest.approx(direct.test(hypothesis).log10_pvalue)
+    assert direct.test("square").pvalue < 1e-20
+
+
 def test_it_compiles_once_and_still_sees_changes():
     def fitted(n):
         return wilks.score_matching(lambda z: -scale * weights * z**2, normal_rows(n)).coef

@@ -104,3 +104,9 @@ def test_white_noise_has_order_zero():
 def test_mistakes_are_named(series, most, message):
     with pytest.raises(wilks.InputError, match=message):
         wilks.ar_order(series, most)
+
+
+def test_a_file_has_the_order_of_its_table(tmp_path):
+    series = np.random.default_rng(0).normal(size=(200, 2)).cumsum(axis=0)
+    np.savetxt(tmp_path / "walks.csv", series, "%.15f", ",", header="a,b", comments="")
+    np.testing.assert_allclose(wilks.ar_order(tmp_path / "walks.csv", 4).table, wilks.ar_order(series, 4).table)

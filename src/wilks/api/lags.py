@@ -1,6 +1,7 @@
 """The order of an autoregression."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,7 +87,8 @@ def ar_order(series: Any, max_order: int, *, criterion: str = "bic", trend: str 
     Every order is fitted by least squares to the same times: all but the first `max_order`.
 
     Args:
-        series: A vector, or a table with a row for each time and a column for each series. NaN marks a gap.
+        series: A vector, or a table or its path, with a row for each time and a column for each series.
+            NaN marks a gap.
         max_order: The highest order to try.
         criterion: `"aic"`, `"aicc"`, `"bic"` or `"hq"`.
         trend: `"c"` for a constant, `"ct"` for a straight line, or `"n"` for neither.
@@ -107,6 +109,10 @@ def ar_order(series: Any, max_order: int, *, criterion: str = "bic", trend: str 
 
 
 def _values(series: Any) -> Array:
+    if isinstance(series, str | PathLike):
+        from wilks.data.observations import loaded
+
+        series = loaded(series)
     try:
         if isinstance(series, dict):
             series = np.column_stack(list(series.values()))

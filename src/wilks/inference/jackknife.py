@@ -4,7 +4,7 @@ Under skewed scores, as a polynomial statistic has, Rao's variance is too small 
 jackknife's on the other. Neither is on both.
 """
 
-import math
+import numpy as np
 
 from wilks.inference.comparison import Comparison
 from wilks.numerics.linalg import inverse_form
@@ -17,7 +17,7 @@ def tempered_rao(comparison: Comparison) -> float:
     rows, covariance = comparison.hypothesis.rows, comparison.estimate.model.jackknife
     assert covariance is not None
     wald = inverse_form(rows @ (comparison.big.theta - comparison.null.theta), rows @ covariance @ rows.T)
-    if math.isnan(wald) or not comparison.robust_rao > 0:
-        return comparison.robust_rao
+    if not (wald > 0 and comparison.robust_rao > 0):  # A variance is singular, as where all rows score alike.
+        return float(np.fmin(wald, comparison.robust_rao))
     low, high = sorted((wald, comparison.robust_rao))
     return low * high / (_LARGER * high + (1 - _LARGER) * low)

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from wilks.models.base import Derivatives, Model, Total, Units
+from wilks.models.score_matching import GeneralFamily
 from wilks.numerics.conditioning import Coordinates
-from wilks.numerics.linalg import null_space
+from wilks.numerics.linalg import inverse, null_space
 from wilks.numerics.types import Array
 
 _SHARED = [name for name, value in vars(Model).items() if isinstance(value, int | float)]
@@ -95,6 +96,13 @@ class Restricted(Model):
 
     def cluster_scores(self, theta: Array) -> Array:
         return self.whole.cluster_scores(self._lifted(theta)) @ self.basis
+
+    @property
+    def jackknife(self) -> Array | None:
+        if not isinstance(self.whole, GeneralFamily):
+            return None
+        bread, back = inverse(self._pulled(self.whole.curvature)), np.linalg.pinv(self.basis)
+        return back @ self.whole.jackknife_at(self._lifted(self._start), self.basis @ bread @ self.basis.T) @ back.T
 
     def meat_along(self, theta: Array, directions: Array) -> Array:
         return self.whole.meat_along(self._lifted(theta), self._lifted(directions))

@@ -80,13 +80,16 @@ class GeneralFamily(ScoreMatching):
 
     @cached_property
     def jackknife(self) -> Array:
+        return self.jackknife_at(self._minimiser, inverse(self.curvature))
+
+    def jackknife_at(self, theta: Array, bread: Array) -> Array:
         """Without a row or cluster g the estimate moves by d = A^-1 (score_g + A_g d), which is iterated."""
-        sampling, bread = self.sampling, inverse(self.curvature)
+        sampling = self.sampling
 
         def influence(scores: Array) -> Array:
             return (scores if sampling.cluster is None else sampling.by_cluster(scores)) @ bread
 
-        first = moves = influence(self.scores(self._minimiser))
+        first = moves = influence(self.scores(theta))
         for _ in range(_MOST_ROUNDS):
             own = moves if sampling.cluster is None else moves[sampling.cluster]
             last, moves = moves, first + influence(np.vecmat(np.matvec(self.jacobians, own), self.jacobians))
