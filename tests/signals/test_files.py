@@ -1,5 +1,6 @@
 """Recordings in files: each format gives the answer of the array, and damage gets a clear error."""
 
+import io
 import json
 import tracemalloc
 
@@ -189,6 +190,17 @@ def test_tables_skip_a_time_column_and_say_so(tmp_path, clock, header):
     pd.DataFrame(REAL, columns=NAMES, index=pd.Index(clock, name="when")).to_csv(tmp_path / "x.csv", header=header)
     result = same_as(REAL, tmp_path / "x.csv")
     assert result.notes[0].startswith("Skipped 'when'" if header else "Skipped '0'")
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+def test_a_dated_first_row_on_standard_input_is_a_snapshot(monkeypatch, style):
+    text = pd.DataFrame(REAL / 4, index=pd.date_range("2020-01-01", periods=400, freq="s")).to_csv(
+        header=False, **style
+    )
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert same_as(REAL / 4, "-").n == 400
+    with pytest.raises(InputError, match="Cannot read standard input: it is empty"):
+        count_signals("-")
 
 
 @pytest.mark.parametrize("form", ["{0.real:g}{0.imag:+g}i", "{0.real:g}{0.imag:+g}j", "({0.real:e}{0.imag:+e}j)"])

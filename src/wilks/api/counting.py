@@ -116,7 +116,7 @@ class _Framing(NamedTuple):
             )
         if self.band is not None and real_numbers("band", self.band).shape != (2,):
             raise InputError(f"band is the lowest and the highest frequency, not {self.band!r:.60}.")
-        return over_frequency(recording, nfft, self.band, frame, hop, center)
+        return over_frequency(recording, nfft, self.band, frame, hop, center, summed_only)
 
 
 def _count_cut(recording: Recording, cut: Cut, center: bool | None, settings: Settings) -> Counted:

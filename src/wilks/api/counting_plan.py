@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from wilks.api.counting import check_channels, real_numbers, settings_of, whole_
 from wilks.data.recordings.frames import as_double
 from wilks.data.recordings.recording import from_array
 from wilks.errors import InputError, check_choice, check_probability
+from wilks.numerics.caching import cached_property
 from wilks.numerics.limits import MAX_CHANNELS, MAX_RESAMPLES, MAX_WIDE_SAMPLES, check_limit
 from wilks.numerics.types import Array
 from wilks.signals import simulation

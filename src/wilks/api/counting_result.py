@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from wilks.data.recordings.recording import Recording
 from wilks.data.recordings.windows import Cut
 from wilks.errors import InputError
+from wilks.numerics.caching import cached_property
 from wilks.numerics.limits import MAX_CHANNELS, check_limit
 from wilks.numerics.types import Array
 from wilks.signals import estimates

@@ -50,7 +50,7 @@ class Frames:
     def reduce(self, function: Callable[[Array], Total], merge: Callable[[Total, Total], Total]) -> Total:
         """Apply `function` to each block of rows, and merge the results in row order."""
         frames, length, channels = self.shape
-        blocks = shares(length, max(BLOCK_ENTRIES // (frames * channels), _FEWEST_BLOCK_ROWS, min(channels, 2048)))
+        blocks = shares(length, max(BLOCK_ENTRIES // (frames * channels), _FEWEST_BLOCK_ROWS, min(4 * channels, 4096)))
         if len(blocks) == 1:
             return function(self.read(blocks[0]))
         with closing(parallel_map(lambda rows: function(self.read(rows)), blocks)) as parts:

@@ -1,11 +1,14 @@
 """Tables as recordings: one column a channel, less any that hold the time, an index or labels."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from shutil import copyfileobj
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -30,6 +33,7 @@ _CLOCK = re.compile(
 _STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d+")
 _PART = re.compile(r"(.*?)(?:(?<![a-z])(re|real|i|im|imag|q))((?![a-z]).*)", re.IGNORECASE)
 _PARTNER = {"re": "im", "real": "imag", "i": "q"}
+_MOST_WHOLE_TEXT = 50_000_000  # Bytes. Short numbers take several times their length in memory, and are copied once.
 _FEWEST_EVEN_STEPS = 8
 _ROWS_LOOKED_AT = 10_000
 _JITTER = 0.3  # Of the usual step: times rounded in print, or taken by a clock that is not quite steady.
@@ -73,8 +77,9 @@ def _is_clock(name: str, values: Array) -> bool:
         return False
     if _CLOCK.fullmatch(name.strip()):
         return bool((steps >= 0).mean() > 0.95 and (steps > 0).any())
-    usual = np.median(steps)
-    return bool(len(steps) >= _FEWEST_EVEN_STEPS and usual and (np.abs(steps / usual - 1) < _JITTER).all())
+    if len(steps) < _FEWEST_EVEN_STEPS or steps.min() <= 0 <= steps.max():
+        return False
+    return bool((np.abs(steps / np.median(steps) - 1) < _JITTER).all())
 
 
 def _pairs(names: list[str]) -> list[tuple[int, int]]:
@@ -99,10 +104,11 @@ class Layout(NamedTuple):
 
     def samples(self, table: Any, start: int = 0) -> Array:
         """The channels of a pandas table, or of a stretch of one that follows `start` rows."""
-        if all(dtype == np.float64 for dtype in table.dtypes.iloc[self.real + self.imaginary]):
-            values = table.iloc[:, self.real + self.imaginary].to_numpy()
+        used, dtypes = self.real + self.imaginary, table.dtypes.tolist()
+        if all(isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "iuf" for at in used):
+            values = (table if used == list(range(len(dtypes))) else table.iloc[:, used]).to_numpy()
         else:
-            values = np.stack([self._channel(table, at, start) for at in self.real + self.imaginary], axis=1)
+            values = np.stack([self._channel(table, at, start) for at in used], axis=1)
         return values[:, : len(self.real)] + 1j * values[:, len(self.real) :] if self.imaginary else values
 
     def _channel(self, table: Any, at: int, start: int) -> Array:
@@ -170,7 +176,7 @@ def from_dask_table(table: Any, columns: Sequence[str] | None) -> Recording:
 
 def _is_dated_row(names: list[str]) -> bool:
     """Whether what was taken for a header is a time followed by samples."""
-    return bool(_STAMP.match(names[0])) and all(_as_complex(name) is not None for name in names[1:])
+    return bool(_STAMP.match(names[0])) and all(_as_complex(name.replace(",", ".")) is not None for name in names[1:])
 
 
 def _is_numbered(table: Any) -> bool:
@@ -201,16 +207,37 @@ def _spooled(batches: Iterator[Any], columns: Sequence[str] | None, cleanup: Exi
     return replace(interleaved(path, kind, len(layout.real)), names=layout.names, notes=layout.notes)
 
 
+def _copy_pipe(path: Any, copy: Path) -> None:
+    with ExitStack() as files:
+        source = sys.stdin if path == "-" else files.enter_context(Path(path).open())
+        stream = source.buffer if hasattr(source, "buffer") else BytesIO(source.read().encode())
+        copyfileobj(stream, files.enter_context(copy.open("wb")))
+
+
 def open_table(path: Any, columns: Sequence[str] | None, sheet: Any, cleanup: ExitStack) -> Recording:
-    """A table in a file, with or without a header."""
+    """A table in a file, with or without a header. A pipe is copied to one, which can be read twice and in batches."""
+    with reading(path):
+        is_pipe = path == "-" or Path(path).is_fifo()
+    if not is_pipe:
+        return _read(path, columns, sheet, cleanup)
+    copy = Path(cleanup.enter_context(TemporaryDirectory(prefix="wilks-")), Path(path).name)
+    try:
+        with reading(copy):
+            _copy_pipe(path, copy)
+        return _read(copy, columns, sheet, cleanup)
+    except InputError as error:
+        raise InputError(str(error).replace(str(copy), "standard input" if path == "-" else str(path))) from error
+
+
+def _read(path: Any, columns: Sequence[str] | None, sheet: Any, cleanup: ExitStack) -> Recording:
     table = open_file(path, columns or (), sheet, header=None)
-    if isinstance(table, GridTable) and path != "-" and _is_dated_row(table.names):
+    if isinstance(table, GridTable) and _is_dated_row(table.names):
         table = open_file(path, (), sheet, header=False)
     if not isinstance(table, BatchedTable):
         return from_table(table, columns)
     check_distinct(table.names, columns or table.names)
     names = list(dict.fromkeys(table.names))
-    is_large = table.is_large(len(names))
+    is_large = table.is_large(len(names)) or (isinstance(table, GridTable) and table.n_bytes > _MOST_WHOLE_TEXT)
     with reading(path):
         parts = table.batches(names, names).read() if is_large else [table.whole(names, names)]
         batches = (part.to_pandas(ignore_metadata=True) for part in parts)

@@ -91,7 +91,13 @@ def _bins(recording: Recording, nfft: int, band: tuple[float, float] | None) -> 
 
 
 def over_frequency(
-    recording: Recording, nfft: int, band: tuple[float, float] | None, frame: int | None, hop: int, center: bool
+    recording: Recording,
+    nfft: int,
+    band: tuple[float, float] | None,
+    frame: int | None,
+    hop: int,
+    center: bool,
+    summed_only: bool,
 ) -> Cut:
     """One frame for each bin, or for each bin of each stretch of time. A snapshot is a segment of `nfft` samples.
 
@@ -101,6 +107,8 @@ def over_frequency(
     starts = _starts(length, frame or length, hop)
     segments = max(((frame or length) - nfft) // (nfft // 2) + 1, 0)
     bins = _bins(recording, nfft, band)
+    # Each group of bins takes the whole transform anew, so groups are as large as memory allows.
+    at_once = _BIN_CHANNELS_AT_ONCE * (4 if summed_only else 1)
     mean = np.zeros(channels)
     if center:
         mean = recording.groups()[0].reduce(lambda block: np.dot(np.ones(block.shape[1]), block[0]), np.add) / length
@@ -111,7 +119,7 @@ def over_frequency(
             _HANN_OVERLAP,
         )
         for start in starts.tolist()
-        for part in slices(len(bins), max(_BIN_CHANNELS_AT_ONCE // channels, 1))
+        for part in slices(len(bins), max(at_once // channels, 1))
     ]
     rate = recording.sample_rate or 1
     if frame is None:
