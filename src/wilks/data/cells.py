@@ -244,13 +244,14 @@ def _check_labels(name: str, evidence: Evidence, filled: int) -> None:
             )
 
 
-def convert(cells: Any, reading: str) -> Any:
-    """A draft, read as `decide` said."""
+def convert(cells: Any, reading: str, *, coded: bool) -> Any:
+    """A draft, read as `decide` said. Text is a dictionary array if `coded`."""
     if pa.types.is_primitive(cells.type):
         return cells.cast(_TYPES[reading], safe=False)
     encoded = _encoded(cells)
     if reading == "text":
-        return pa.array([word or None for word in _normalised(encoded.dictionary)], pa.string()).take(encoded.indices)
+        words = pa.array([word or None for word in _normalised(encoded.dictionary)], pa.string())
+        return (words.dictionary_encode() if coded else words).take(encoded.indices)
     distinct, positions = _bare(encoded.dictionary), encoded.indices
     if reading == "boolean":
         return pc.equal(pc.utf8_lower(distinct), "true").take(positions)

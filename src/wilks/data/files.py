@@ -53,8 +53,8 @@ class BatchedTable(ABC):
     def is_large(self, n_columns: int) -> bool: ...
 
     @abstractmethod
-    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
-        """The columns, ready for many passes that each take little memory."""
+    def batches(self, names: list[str], labels: Collection[str], *, coded: bool = False) -> Batches:
+        """The columns, ready for many passes that each take little memory. With `coded`, text may come as codes."""
 
     @abstractmethod
     def preview(self, names: list[str], labels: Collection[str]) -> Any:
@@ -127,7 +127,7 @@ class GridTable(BatchedTable):
                 total = list(map(Evidence.__add__, total, evidence) if total else evidence)
         return schemas, total
 
-    def _load(self, names: list[str], labels: Collection[str], store: Any) -> Batches:
+    def _load(self, names: list[str], labels: Collection[str], store: Any, *, coded: bool = False) -> Batches:
         schemas, evidence = self._draft(names, store, ())
         pairs = zip(names, evidence, strict=True)
         readings = [decide(name, found, self.convention, strict=name not in labels) for name, found in pairs]
@@ -138,13 +138,13 @@ class GridTable(BatchedTable):
 
         def finish(number: int) -> None:
             columns = (column.combine_chunks() for column in store[number].columns)
-            store[number] = pa.table(list(map(convert, columns, readings)), names)
+            store[number] = pa.table(list(map(partial(convert, coded=coded), columns, readings)), names)
 
         deque(self._map(finish, [at for at, schema in enumerate(schemas) if schema.types != numeric]), maxlen=0)
         return Batches(len(schemas), lambda: (store[number] for number in range(len(schemas))))
 
-    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
-        return self._load(names, labels, _Spool())  # Text is slow to parse, so that is done once.
+    def batches(self, names: list[str], labels: Collection[str], *, coded: bool = False) -> Batches:
+        return self._load(names, labels, _Spool(), coded=coded)  # Text is slow to parse, so that is done once.
 
     def whole(self, names: list[str], labels: Collection[str]) -> Any:
         return pa.concat_tables(self._load(names, labels, {}).read())
@@ -171,7 +171,7 @@ class ParquetTable(BatchedTable):
     def is_large(self, n_columns: int) -> bool:
         return 8 * n_columns * sum(self.lengths) > MOST_WHOLE_BYTES
 
-    def batches(self, names: list[str], labels: Collection[str]) -> Batches:
+    def batches(self, names: list[str], labels: Collection[str], *, coded: bool = False) -> Batches:
         n_rows = max(BATCH_CELLS // len(names), 1024)
         return Batches(sum(-(-length // n_rows) for length in self.lengths), partial(self._read, names, n_rows))
 

@@ -113,7 +113,7 @@ class FileBatches:
 
     @cached_property
     def _batches(self) -> "Batches":
-        return self.table.batches(self.names, self.labels)
+        return self.table.batches(self.names, self.labels, coded=True)
 
     def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Each batch, with the number of rows before it."""
