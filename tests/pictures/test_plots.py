@@ -91,7 +91,7 @@ def test_the_bootstrap_tails(fit, ax):
 
 def test_power_curves(fit, ax):
     n, power = line(plot.power(fit.plan().table({"pressure": 0.001}, alpha=0.01), ax=ax), "Rao").T
-    assert power == pytest.approx(fit.plan().power({"pressure": 0.001}, n, test="rao", alpha=0.01))
+    assert power == pytest.approx(fit.plan().table({"pressure": 0.001}, n, alpha=0.01).to_frame().rao.to_numpy())
     assert power.max() > 0.95
 
 
