@@ -17,7 +17,7 @@ from wilks.numerics.types import Array
 # In simulation, the formulas were within about 3 points in 19 of 20 designs whose `Law.doubt` was below these.
 _MOST_DOUBT = {"rao": 0.6, "wald": 0.3, "lr": 0.6}
 _USUAL_WORK, _MOST_WORK = 5e7, 1e9  # In `Population.work`: about half a second, and ten seconds.
-_FEWEST_STUDIES, _MOST_STUDIES = 1000, 5000
+_FEWEST_STUDIES, _STUDIES_FOR_CURVES, _MOST_STUDIES = 1000, 1500, 5000
 _MOST_SIMULATED_SIZES = 8  # A longer curve takes the formula's error from between these.
 _EXACT_UP_TO = 200  # A larger sample size is simulated to within 1%, which is less than its Monte Carlo error.
 
@@ -39,32 +39,26 @@ def powers(effect: Effect, sizes: Array, tests: Sequence[str], way: Way) -> Simu
     if way.method == "simulate":
         runs = np.array([simulate_power(effect, int(n), tests, way.alpha, way.n_simulations, way.seed) for n in sizes])
         return Simulated(runs[:, 0], runs[:, 1])
-    laws = [effect.law(None if way.method == "schur" else test) for test in tests]
-    power = np.column_stack([law.power(sizes, way.alpha) for law in laws])
-    se = np.full_like(power, np.nan)
-    doubted = np.column_stack([law.doubt(sizes) > _MOST_DOUBT[test] for law, test in zip(laws, tests, strict=True)])
-    nodes = _simulated_sizes(effect, sizes, doubted, way)
+    return Simulated._make(np.stack([_checked_formula(effect, sizes, test, way) for test in tests], axis=-1))
+
+
+def _checked_formula(effect: Effect, sizes: Array, test: str, way: Way) -> tuple[Array, Array]:
+    law = effect.law(None if way.method == "schur" else test)
+    power, se = law.power(sizes, way.alpha), np.full(len(sizes), np.nan)
+    doubted = law.doubt(sizes) > _MOST_DOUBT[test]
+    nodes = np.array([n for n in np.unique(np.rint(sizes[doubted])) if _n_studies(effect, n, way)])
+    if len(nodes) > _MOST_SIMULATED_SIZES:
+        nodes = nodes[np.rint(np.linspace(0, len(nodes) - 1, _MOST_SIMULATED_SIZES)).astype(np.intp)]
+        way = way._replace(n_simulations=min(way.n_simulations, _STUDIES_FOR_CURVES))
     if len(nodes):
-        asked = np.flatnonzero(doubted.any(axis=0)).tolist()
-        chosen = [tests[place] for place in asked]
-        runs = np.array(
-            [simulate_power(effect, int(n), chosen, way.alpha, _n_studies(effect, n, way), way.seed) for n in nodes]
-        )
-        for place, (shares, errors) in zip(asked, runs.T, strict=True):
-            lines = doubted[:, place] & (sizes < nodes[-1] + 1)
-            shortfalls = shares - laws[place].power(nodes, way.alpha)
-            power[lines, place] += np.interp(sizes[lines], nodes, shortfalls)
-            se[lines, place] = np.interp(sizes[lines], nodes, errors)
-    if any(law.fewness == math.inf and np.isnan(errors).any() for law, errors in zip(laws, se.T, strict=True)):
+        runs = [simulate_power(effect, int(n), [test], way.alpha, _n_studies(effect, n, way), way.seed) for n in nodes]
+        shares, errors = np.hstack(runs)
+        doubted &= np.rint(sizes) <= nodes[-1]
+        power[doubted] += np.interp(sizes[doubted], nodes, shares - law.power(nodes, way.alpha))
+        se[doubted] = np.interp(sizes[doubted], nodes, errors)
+    if law.fewness == math.inf and np.isnan(se).any():
         raise InputError('The null model puts some means at the end of their range. Use method="simulate".')
-    return Simulated(power.clip(0, 1), se)
-
-
-def _simulated_sizes(effect: Effect, sizes: Array, doubted: Array, way: Way) -> Array:
-    nodes = np.array([n for n in np.unique(np.rint(sizes[doubted.any(axis=1)])) if _n_studies(effect, n, way)])
-    if len(nodes) <= _MOST_SIMULATED_SIZES:
-        return nodes
-    return nodes[np.unique(np.rint(np.linspace(0, len(nodes) - 1, _MOST_SIMULATED_SIZES)).astype(np.intp))]
+    return power.clip(0, 1), se
 
 
 def _n_studies(effect: Effect, n: float, way: Way) -> int:
