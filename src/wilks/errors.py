@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterable
 from importlib import import_module
 from types import ModuleType
 
-_MOST_NAMES_SHOWN = 8
-
 
 class InputError(ValueError):
     """The data or an argument cannot be used. The message names the cause."""
 
 
-def listed(names: Iterable[object]) -> str:
+def listed(names: Iterable[object], most: int = 8) -> str:
     """Join names for a message, cutting a long list short."""
     words = [str(name) for name in names]
-    hidden = len(words) - _MOST_NAMES_SHOWN
-    return ", ".join(words[:_MOST_NAMES_SHOWN]) + (f" and {hidden:,} more" if hidden > 0 else "")
+    hidden = len(words) - most
+    return ", ".join(words[:most]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
@@ -24,7 +22,7 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
 
     spellings = {str(option).casefold(): str(option) for option in known}
     nearest = get_close_matches(str(name).casefold()[:200], spellings, n=1)
-    hint = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from: {listed(spellings.values())}."
+    hint = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from: {listed(spellings.values(), 12)}."
     return InputError(f"There is no {kind} {name!r:.200}. {hint}")
 
 

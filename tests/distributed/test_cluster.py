@@ -110,6 +110,17 @@ def test_only_sums_travel_and_null_fits_share_their_passes(passes):
     assert len(passes) - n_to_fit <= 6 and max(passes) < 4 * 8 * 12**3
 
 
+def test_the_terms_share_the_pass_that_judges_their_p_values(passes):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(40_000, 12))
+    y = rng.normal(size=len(x)) * np.exp(x[:, 0] / 4)
+    fit = wilks.glm_xy(da.from_array(x, (20_000, 12)), y)
+    n_to_fit, table = len(passes), fit.anova()
+    assert len(passes) - n_to_fit <= 2
+    assert table.method.tolist() == wilks.glm_xy(x, y).anova().method.tolist()
+    assert table.method["x0"] == "robust Rao"
+
+
 def test_a_worker_killed_in_the_middle(frame, client, tmp_path):
     def die_once(part):
         """End this worker's process at the tenth partition read, which is some passes into the fit."""

@@ -1,7 +1,7 @@
 """The fitted model."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from wilks.api.labels import index_of, reading, series
 from wilks.api.prediction import Predictor
 from wilks.api.region import Region, joint_region
 from wilks.errors import InputError, check_choice, check_probability
-from wilks.inference.calibration import Calibration, Settings, reported_intervals
+from wilks.inference.calibration import Calibration, Settings, reported_intervals, with_shared_survey
 from wilks.inference.comparison import TESTS, compare, compare_all
 from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import constrain
@@ -197,7 +197,10 @@ class Fit(Result):
         with reading(self._verify):
             hypotheses = [constrain(self._estimate, statement) for statement in term_statements(self._naming, kind)]
             comparisons = with_progress(compare_all(self._estimate, hypotheses), len(hypotheses), "Testing terms")
-            return [wording.term_row(Calibration(each, settings), verdicts=verdicts) for each in comparisons]
+            calibrations: Iterable[Calibration] = (Calibration(each, settings) for each in comparisons)
+            if self._estimate.model.is_streamed and (verdicts or settings.calibration != "asymptotic"):
+                calibrations = with_shared_survey(list(calibrations))
+            return [wording.term_row(each, verdicts=verdicts) for each in calibrations]
 
     def anova(
         self, type: int | str = 2, *, calibration: str = "auto", n_resamples: int = 9999, rng: Any = 0

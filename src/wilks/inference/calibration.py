@@ -17,6 +17,7 @@ from wilks.inference.intervals import inverted_intervals
 from wilks.inference.jackknife import tempered_rao
 from wilks.inference.resampling import Draw, PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.inference.saddlepoint import saddlepoint_log_pvalue
+from wilks.inference.survey import Survey, surveys
 from wilks.numerics.caching import cached_property
 from wilks.numerics.limits import MAX_RESAMPLES, check_limit
 from wilks.numerics.tails import log_tail
@@ -55,13 +56,14 @@ class Calibration:
 
     comparison: Comparison
     settings: Settings
+    known_survey: Survey | None = None
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
         """None where there is nothing to check, or nothing to check it with."""
         estimate = self.comparison.estimate
         is_checkable = estimate.model.has_units and self.comparison.is_valid and estimate.dispersion > 0
-        return Diagnosis(self._expected) if is_checkable else None
+        return Diagnosis(self._expected, self.known_survey) if is_checkable else None
 
     @property
     def _expected(self) -> Comparison:
@@ -119,7 +121,7 @@ class Calibration:
             is_refuted = comparison.df and comparison.is_impossible
             return PValue(comparison.log_pvalue("lr"), "impossible null" if is_refuted else "none")
         if diagnosis and diagnosis.comparison is not comparison and calibration in ("auto", "robust"):
-            return Calibration(diagnosis.comparison, self.settings).reported
+            return replace(self, comparison=diagnosis.comparison).reported
         if calibration == "bootstrap":
             test = "rao" if diagnosis else "lr"
             return self._bootstrapped(test, self.resampled[:, TESTS.index(test)])
@@ -249,6 +251,16 @@ class Calibration:
             return trusting
         robust = self._robust()
         return robust if robust.log > max(math.log(0.14), trusting.log + math.log(2.8)) else trusting
+
+
+def with_shared_survey(calibrations: list[Calibration]) -> list[Calibration]:
+    """The tests of one fit, surveyed in a single pass over its rows."""
+    diagnoses = [each.diagnosis for each in calibrations if each.diagnosis]
+    if not diagnoses:
+        return calibrations
+    estimate, axes = diagnoses[0].estimate, (diagnosis.full_axes for diagnosis in diagnoses)
+    seen = iter(surveys(estimate.optimum.smooth_model, estimate.optimum.theta, axes, estimate.dispersion))
+    return [replace(each, known_survey=next(seen)) if each.diagnosis else each for each in calibrations]
 
 
 def reported_intervals(estimate: Estimate, positions: Array, level: float, settings: Settings) -> Array:

@@ -41,6 +41,7 @@ class Diagnosis:
     """For a valid comparison, with the expected information, of a model that `has_units`."""
 
     comparison: Comparison
+    known_survey: Survey | None = None
 
     @property
     def estimate(self) -> Estimate:
@@ -50,13 +51,19 @@ class Diagnosis:
     def null_axes(self) -> Axes:
         return split_axes(self.comparison.null_information, self.comparison.hypothesis)
 
+    @property
+    def full_axes(self) -> Axes:
+        optimum, information = self.estimate.optimum, self.estimate.information
+        root = optimum.root if information is optimum.hessian else None
+        return leverage_axes(information, self.comparison.hypothesis, root)
+
     @cached_property
     def survey(self) -> Survey:
         """At the full fit. On large data a sample of the rows is enough, if it shows nothing amiss."""
+        if self.known_survey is not None:
+            return self.known_survey
         optimum, dispersion = self.estimate.optimum, self.estimate.dispersion
-        model, information = optimum.smooth_model, self.estimate.information
-        root = optimum.root if information is optimum.hessian else None
-        axes = leverage_axes(information, self.comparison.hypothesis, root)
+        model, axes = optimum.smooth_model, self.full_axes
         sample = model.thinned(int(np.clip(model.n / 16, 5000, 30_000))) if not model.n_clusters else model
         if sample is not model and axes.tested.shape[1]:
             seen = survey(sample, optimum.theta, axes, dispersion, sample.n / model.n)

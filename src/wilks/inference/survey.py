@@ -1,8 +1,9 @@
 """One cheap pass at the full fit: which rows carry a test, and whether their variance is the model's."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,11 +43,30 @@ def roughness(units: Units, dispersion: float) -> Array:
 
 def survey(model: Model, theta: Array, axes: Axes, dispersion: float, share: float = 1.0) -> Survey:
     """`model` may hold only a `share` of the rows."""
-    df = max(axes.tested.shape[1], 1)  # At a limit, no row may be left to carry the test.
-    if model.n * (df + axes.nuisance.shape[1]) > _MOST_EXACT_CELLS or share < 1:
-        axes = Axes(_probed(axes.tested, _TESTED_PROBES), _probed(axes.nuisance, _NUISANCE_PROBES))
-    function = partial(_sums, axes.tested.shape[1], df * share / model.n, dispersion, model.can_vary_more)
-    totals, bias, moments, clusters = model.reduce_units(theta, function, axes.joined)
+    return surveys(model, theta, [axes], dispersion, share)[0]
+
+
+def surveys(model: Model, theta: Array, tests: Iterable[Axes], dispersion: float, share: float = 1.0) -> list[Survey]:
+    """The surveys of several tests, from one pass."""
+    columns: list[Array] = []
+    dfs, parts, start = [], [], 0
+    for axes in tests:
+        dfs.append(df := max(axes.tested.shape[1], 1))  # At a limit, no row may be left to carry the test.
+        if model.n * (df + axes.nuisance.shape[1]) > _MOST_EXACT_CELLS or share < 1:
+            axes = Axes(_probed(axes.tested, _TESTED_PROBES), _probed(axes.nuisance, _NUISANCE_PROBES))
+        columns += axes
+        middle = start + axes.tested.shape[1]
+        end = middle + axes.nuisance.shape[1]
+        parts.append((slice(start, middle), slice(middle, end), df * share / model.n))
+        start = end
+    function = partial(_each_sums, parts, dispersion, model.can_vary_more)
+    sums = model.reduce_units(theta, function, np.concatenate(columns, axis=1))
+    return [_summary(model, df, share, *each) for df, each in zip(dfs, sums, strict=True)]
+
+
+def _summary(
+    model: Model, df: int, share: float, totals: Array, bias: Array, moments: Array | None, clusters: SumsByKey | None
+) -> Survey:
     coverage, concentration, shrinkage, rough, crowding, all_rough = totals / (df * share)
     if model.n_clusters:
         present, sums = (np.concatenate(part) for part in zip(*(clusters or ()), strict=True))
@@ -66,10 +86,19 @@ def _probed(axes: Array, count: int) -> Array:
     return axes if axes.shape[1] <= count else axes @ _probes(axes.shape[1], count)
 
 
+def _each_sums(
+    parts: list[tuple[slice, slice, float]], dispersion: float, checks_variance: bool, units: Units
+) -> tuple[Any, ...]:
+    """Each part holds a test's tested and nuisance columns, and the mean of its leverages."""
+    return tuple(
+        _sums(units.z[..., tested], units.z[..., other], mean_leverage, dispersion, checks_variance, units)
+        for tested, other, mean_leverage in parts
+    )
+
+
 def _sums(
-    width: int, mean_leverage: float, dispersion: float, checks_variance: bool, units: Units
+    tested: Array, other: Array, mean_leverage: float, dispersion: float, checks_variance: bool, units: Units
 ) -> tuple[Array, Array, Array | None, SumsByKey | None]:
-    tested, other = units.z[..., :width], units.z[..., width:]
     own, rest = np.einsum("imk,imk->im", tested, tested), np.einsum("imk,imk->im", other, other)
     rough, weighted = roughness(units, dispersion), own * units.copies[:, None]
     leverage, whole = own.sum(axis=1), (own + rest).sum(axis=1)
