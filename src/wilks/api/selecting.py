@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from wilks.api.narrowing import narrowed, term_needs
 from wilks.data.arrays import ArrayLayout
 from wilks.errors import InputError, check_choice
 from wilks.inference.statements import position_of
+from wilks.numerics.caching import cached_property
 from wilks.numerics.limits import MAX_SEARCHED_TERMS, MAX_STEPWISE_TERMS, MAX_SUBSETS, check_limit
 from wilks.numerics.types import Array
 from wilks.selection import searches

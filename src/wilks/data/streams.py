@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from wilks.data.parts import Merge, Parts, apply_all
 from wilks.data.sources import Chunk, arrow_chunk
 from wilks.errors import InputError
 from wilks.numerics.blocks import Block, MemoryRows, Rows, add, spread_positions
+from wilks.numerics.caching import cached_property
 from wilks.numerics.coded import CodedDesign
 from wilks.numerics.design import DenseDesign, Design, slices
 from wilks.numerics.progress import with_progress

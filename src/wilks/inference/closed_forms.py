@@ -36,11 +36,13 @@ def has_closed_forms(estimate: Estimate, hypotheses: Sequence[Hypothesis]) -> bo
 
 def closed_forms(estimate: Estimate, hypotheses: Sequence[Hypothesis]) -> Iterator[tuple[Optimum, ClosedForms]]:
     """Each null fit and its statistics. At a null fit, the tested score is the estimate's gap from the null."""
+    from scipy.sparse import csr_array
+
     model, full, df = estimate.model, estimate.optimum, hypotheses[0].df
     factor = small_sample_factor(model, estimate.robust or "HC0")
     for part in slices(len(hypotheses), max(_MOST_CELLS // (df * model.size), 1)):
         rows, values = map(np.array, zip(*(each.small.equations() for each in hypotheses[part]), strict=True))
-        influence = (rows.reshape(-1, model.size) @ estimate.bread).reshape(rows.shape)
+        influence = (csr_array(rows.reshape(-1, model.size)) @ estimate.bread).reshape(rows.shape)
         gaps, spreads = rows @ full.theta - values, influence @ rows.mT
         metrics = np.array([inverse(spread) for spread in spreads])
         multipliers = np.matvec(metrics, gaps)

@@ -16,7 +16,8 @@ from wilks.numerics.linalg import descent_step, diagonal, inverse, inverse_form,
 from wilks.numerics.tails import log_tail, log_weighted_tail
 from wilks.numerics.types import Array
 from wilks.solver.mending import null_fits
-from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.nulls import minimise_near
+from wilks.solver.optimum import Optimum
 from wilks.solver.subspace import Subspace
 from wilks.solver.surface import minimise_on
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from wilks.models.base import Units
 from wilks.models.population import Population
 from wilks.models.quadratic import Paraboloid
 from wilks.models.weights import ones_if_none
+from wilks.numerics.caching import cached_property
 from wilks.numerics.conditioning import Coordinates
 from wilks.numerics.linalg import safe_inverse_root
 from wilks.numerics.types import Array
 from wilks.solver.newton import Status
-from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.nulls import minimise_near
+from wilks.solver.optimum import Optimum
 from wilks.solver.subspace import Subspace
 
 _LEAST_WALD_SPREAD, _LEAST_SPREAD = 0.15, 1e-3

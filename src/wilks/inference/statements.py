@@ -1,6 +1,6 @@
 """Every way in which a user can state a hypothesis, read into one form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,7 +51,8 @@ def read_statement(hypothesis: Any, naming: Naming) -> Statement:
 def term_statements(naming: Naming, kind: int) -> list[Statement]:
     """The rows of a type II or type III table."""
     if kind == 2:
-        return [_from_term(name, naming) for name in naming.terms]
+        interactions = [term for term in naming.terms.values() if len(term.factors) > 1]
+        return [_from_term(name, naming, interactions) for name in naming.terms]
     contrasts = naming.balanced_contrasts()
     return [Statement(name, rows, np.zeros(len(rows)), is_term=True) for name, rows in contrasts.items()]
 
@@ -75,9 +76,10 @@ def _find(text: str, names: Sequence[str] | Mapping[str, Any]) -> str | None:
     return next((name for name in names if sorted(squeezed(name).split(":")) == wanted), None)
 
 
-def _from_term(name: str, naming: Naming) -> Statement:
+def _from_term(name: str, naming: Naming, others: Iterable[Term]) -> Statement:
+    """`others` include every term that contains this one."""
     term = naming.terms[name]
-    given = tuple(column for other in naming.terms.values() if term.factors < other.factors for column in other.columns)
+    given = tuple(column for other in others if term.factors < other.factors for column in other.columns)
     rows = unit_rows(term.columns, len(naming.names))
     return Statement(name, rows, np.zeros(len(rows)), given=given, is_term=True)
 
@@ -85,7 +87,7 @@ def _from_term(name: str, naming: Naming) -> Statement:
 def _from_text(text: str, naming: Naming) -> Statement:
     names = naming.names
     if (term := _find(text, naming.terms)) is not None:
-        return _from_term(term, naming)
+        return _from_term(term, naming, naming.terms.values())
     if (name := _find(text, names)) is not None:
         return Statement(name, unit_rows([names.index(name)], len(names)), np.zeros(1))
     if text.strip().isidentifier():

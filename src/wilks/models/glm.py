@@ -280,7 +280,7 @@ class Glm(RegressionModel):
             conjugate=partial(conjugate, family, mean, weights) if family.is_canonical else None,
         )
 
-    def _built_on(self, rows: Rows) -> "Glm":
+    def built_on(self, rows: Rows) -> "Glm":
         return type(self)(self.family, rows, self.totals)
 
     def _simulated_rows(self) -> Block:

@@ -179,7 +179,7 @@ class Multinomial(RegressionModel):
         scores = times(self._gaps(theta, block)[1:], weights)
         return RowTerms(block.x, scores, information, information, ones_if_none(block.frequency, block), block.cluster)
 
-    def _built_on(self, rows: Rows) -> "Multinomial":
+    def built_on(self, rows: Rows) -> "Multinomial":
         return Multinomial(self.pieces, rows, self.totals)
 
     def _simulated_rows(self) -> Block:

@@ -193,7 +193,7 @@ class NegativeBinomialGlm(Glm):
         terms, mean = super().row_terms(theta), self.family.mean(self._eta(theta, self._in_memory()))
         return terms._replace(coupling=terms.scores[0] * mean / (1 + theta[-1] * mean))
 
-    def _built_on(self, rows: Rows) -> "NegativeBinomialGlm":
+    def built_on(self, rows: Rows) -> "NegativeBinomialGlm":
         return NegativeBinomialGlm(self.family.link, rows, self.totals)
 
     def deviance(self, theta: Array, loss: float) -> float:

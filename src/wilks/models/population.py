@@ -4,7 +4,6 @@ Exemplary data have each response at its expected value, so their loss is the ex
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -18,6 +17,7 @@ from wilks.models.negative_binomial import NegativeBinomial, NegativeBinomialGlm
 from wilks.models.regression import RegressionModel
 from wilks.models.weights import is_fractional, ones_if_none, precision, prior, repeat_rows, tally, times
 from wilks.numerics.blocks import Block, MemoryRows
+from wilks.numerics.caching import cached_property
 from wilks.numerics.conditioning import rebased
 from wilks.numerics.design import DenseDesign, slices
 from wilks.numerics.digests import column_digests

@@ -13,7 +13,7 @@ from wilks.models.row_terms import RowTerms
 from wilks.models.weights import Tally, ones_if_none, prior, repeat_rows, times
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, conditioned, rebased
-from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
+from wilks.numerics.design import BLOCK_CELLS, slices
 from wilks.numerics.digests import Digest
 from wilks.numerics.linalg import descent_step, safe_inverse_root
 from wilks.numerics.types import Array
@@ -73,7 +73,7 @@ class RegressionModel(Model):
         """The rows, which are in memory, at these parameters."""
 
     @abstractmethod
-    def _built_on(self, rows: Rows) -> "RegressionModel":
+    def built_on(self, rows: Rows) -> "RegressionModel":
         """A new model of this kind, for the same responses and another design."""
 
     def _prepare(self, rounding: float) -> tuple[Coordinates, Array]:
@@ -218,20 +218,6 @@ class RegressionModel(Model):
         gram = block.x.gram(weights) if self.is_quadratic else None
         totals = self.totals._replace(n=n, weight=float(weights.sum()))
         return self._with(rows=MemoryRows(block), n=n, totals=totals, _first_gram=gram, _sample=None, hessian_cost=1.0)
-
-    def gathered(self) -> Self:
-        """The model with all its rows in memory."""
-        if self.rows.whole is not None:
-            return self
-        designs, *vectors = zip(*self.rows.reduce(lambda block: [block]), strict=True)
-        x = DenseDesign(np.concatenate([design.toarray() for design in designs]))
-        joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in vectors]
-        return self._with(rows=MemoryRows(Block(x, *joined)), _sample=None)
-
-    def widened(self, column: Array) -> "RegressionModel":
-        """A new model with one more column."""
-        block = self._in_memory()
-        return self._built_on(MemoryRows(block._replace(x=DenseDesign(np.column_stack([block.x.toarray(), column])))))
 
     def detached(self) -> Self:
         """The model without its rows, so that its methods can travel to other machines."""

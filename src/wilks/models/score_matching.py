@@ -6,7 +6,7 @@ c = laplacian(h) + |grad(h)|^2 / 2. The loss is no likelihood, even when the mod
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from wilks.errors import InputError, listed
 from wilks.models.base import Derivatives
 from wilks.models.observed import ObservedModel, Sampling
 from wilks.numerics.blocks import Block, MemoryRows
+from wilks.numerics.caching import cached_property
 from wilks.numerics.conditioning import Coordinates, conditioned
 from wilks.numerics.design import BLOCK_CELLS, DenseDesign, slices
 from wilks.numerics.linalg import descent_step, diagonal, inverse, null_space, unit_scale

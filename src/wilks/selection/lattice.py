@@ -1,7 +1,6 @@
 """The sub-models of a fit: sets of its terms, fitted in batches as subspaces of the one design."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,14 @@ from wilks.inference.estimate import Estimate
 from wilks.inference.hypotheses import Statement, constrain
 from wilks.inference.sandwich import sandwich_meat
 from wilks.models.quadratic import Paraboloid
+from wilks.numerics.caching import cached_property
 from wilks.numerics.design import slices
 from wilks.numerics.threads import parallel_map
 from wilks.numerics.types import Array
 from wilks.selection.criteria import misfit_by_loss, penalty
 from wilks.solver.newton import Status
-from wilks.solver.optimum import minimise_batch, minimise_near
+from wilks.solver.nulls import minimise_near
+from wilks.solver.optimum import minimise_batch
 from wilks.solver.subspace import Subspace
 
 TOLERANCE = 1e-4  # On the squared decrement before the last step, which leaves about its square in the loss.

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from wilks.models.custom import CustomModel
+from wilks.numerics.caching import cached_property
 from wilks.numerics.linalg import diagonal, rescaled, safe_inverse_root, unit_scale
 from wilks.numerics.stencils import Expansion
 from wilks.numerics.types import Array

@@ -14,7 +14,8 @@ from wilks.solver.boundary import walk_into
 from wilks.solver.descent import Descent
 from wilks.solver.exploration import explore
 from wilks.solver.newton import Solution, Status
-from wilks.solver.optimum import Optimum, minimise_near
+from wilks.solver.nulls import minimise_near
+from wilks.solver.optimum import Optimum
 from wilks.solver.restarts import restarted
 from wilks.solver.subspace import Subspace
 

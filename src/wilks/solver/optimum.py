@@ -1,22 +1,19 @@
 """From starting points to a certified minimum: interior, on the edge of the domain, or at infinity."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from wilks.models.base import MOST_BATCH_CELLS, Model
-from wilks.models.quadratic import Paraboloid
+from wilks.models.base import Model
 from wilks.numerics.caching import cached_property
-from wilks.numerics.design import slices
 from wilks.numerics.linalg import is_orthogonal, safe_inverse_root
 from wilks.numerics.types import Array
-from wilks.solver.boundary import LIGHTEST_BARRIER, follow_barrier, walk_into
+from wilks.solver.boundary import LIGHTEST_BARRIER, follow_barrier
 from wilks.solver.existence import Recession, find_recession
-from wilks.solver.newton import Rule, Solution, Status, is_within_bounds, newton
+from wilks.solver.newton import Rule, Solution, Status, newton
 from wilks.solver.subspace import Subspace
 
 _STEPS_BEFORE_BARRIER = 25
@@ -93,48 +90,6 @@ def minimise(model: Model, space: Subspace | None = None, starts: Iterable[Array
     return min(failures, key=lambda failure: failure.loss)
 
 
-def minimise_near(
-    model: Model, full: Optimum, spaces: Sequence[Subspace], guesses: Sequence[Array | None] | None = None
-) -> Iterator[Optimum]:
-    """The minimum in each subspace, started from the full fit (or a guess), and sharing passes over the data."""
-    guesses = guesses or [None] * len(spaces)
-    is_batched = [_shares_limit(full, space) for space in spaces]
-    batched = _minimise_together(full, list(compress(spaces, is_batched)), list(compress(guesses, is_batched)))
-    for space, guess, is_member in zip(spaces, guesses, is_batched, strict=True):
-        found = next(batched) if is_member else None
-        if found is not None and found.status == Status.CONVERGED and is_within_bounds(model, found.theta):
-            yield found
-        else:
-            yield _minimise_alone(model, full, space, guess if found is None or full.held is not None else found.theta)
-
-
-def _shares_limit(full: Optimum, space: Subspace) -> bool:
-    """Whether the subspace has the full fit's directions of recession, if any. It cannot have others."""
-    if full.held is None or full.on_boundary or not full.converged:
-        return full.is_regular
-    return bool(space.free[0, full.held].all() and full.is_determined(space.equations()[0]).all())
-
-
-def _minimise_together(full: Optimum, spaces: list[Subspace], guesses: list[Array | None]) -> Iterator[Optimum]:
-    """Batches of null fits that need no certificate of their own."""
-    model = full.model
-    solved = Paraboloid(model, full.theta, full.loss, full.hessian) if model.is_quadratic else model
-    is_costly = model.estimates_dispersion and solved.hessian_cost > 1
-    rule = exact_rule(model, _known_unit(model, full.loss) if is_costly else None)
-    for part in slices(len(spaces), max(min(model.batch_size, MOST_BATCH_CELLS // model.size**2), 1)):
-        batch = Subspace.stack(spaces[part]) if full.held is None else Subspace.stack(spaces[part]).holding(full.held)
-        origins = np.array([full.theta if guess is None else guess for guess in guesses[part]])
-        starts = batch.project(origins, full.hessian[None])
-        starts = starts if model.bounds is None else batch.place(starts.clip(*model.bounds))
-        solution = newton(solved, starts, rule, batch, full.hessian[None])
-        for member in range(len(starts)):
-            found = _optimum(model, solution, member)
-            if full.recession is not None:
-                recession = full.recession._replace(approach=full.recession.approach + found.theta - full.theta)
-                found = replace(found, recession=recession, flat=full.flat, held=full.held)
-            yield found
-
-
 def minimise_batch(
     model: Model, theta: Array, space: Subspace | None, tolerance: float = 1e-10, curvature: Array | None = None
 ) -> Solution:
@@ -175,53 +130,17 @@ def _warm_start(model: Model, theta: Array) -> _Origin | None:
         if rough.status[0] == Status.CONVERGED and (
             model.is_defined_everywhere or np.isfinite(model.loss(rough.theta))
         ):
-            return _Origin(rough.theta, rough.hessian * (model.n / sample.n), _known_unit(sample, rough.loss[0]))
+            return _Origin(rough.theta, rough.hessian * (model.n / sample.n), known_unit(sample, rough.loss[0]))
     return None
 
 
-def _known_unit(model: Model, least_loss: float) -> float | None:
+def known_unit(model: Model, least_loss: float) -> float | None:
+    """An estimated dispersion from a nearby fit, for `Rule.unit`."""
     return float(model.loss_unit(least_loss)) if model.estimates_dispersion and least_loss > 0 else None
 
 
-def _minimise_alone(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Optimum:
-    """One null fit, by every means. A subspace that only touches the domain is reached from just inside."""
-    found = minimise(model, space, _fallback_starts(model, full, space, guess))
-    if found.status != Status.INFEASIBLE or not model.has_boundary:
-        return found
-    inner, nearby = _inner_point(model, full.centre)[None], []
-    for share in (1e-7, 1e-9):
-        moved = space._replace(anchor=space.anchor + share * (inner - space.place(inner)))
-        nearby.append(minimise(model, moved, _fallback_starts(model, full, moved, None)))
-        if not nearby[-1].converged:
-            return found
-    # The loss settles only if every row that is held on the edge has its response there.
-    return nearby[1] if nearby[1].loss - nearby[0].loss < 1e-2 * model.loss_unit(nearby[0].loss) else found
-
-
-def _inner_point(model: Model, otherwise: Array) -> Array:
-    return next((point for point in model.starts() if np.isfinite(model.loss(point[None])[0])), otherwise)
-
-
-def _fallback_starts(model: Model, full: Optimum, space: Subspace, guess: Array | None) -> Iterator[Array]:
-    """Every plausible start in the subspace, the lowest loss first; then one found by walking there."""
-    centre = full.centre
-    points = [point for point in (guess, centre) if point is not None and np.isfinite(point).all()]
-    rows, values = space.equations()
-    # Near separation the loss depends on the coefficients' ratios, so a point is also scaled as a whole.
-    points += [point * np.linalg.lstsq((rows @ point)[:, None], values)[0] for point in points if values.any()]
-    candidates = space.place(
-        np.array([*points, *islice(model.starts(), 1 if model.is_defined_everywhere else 2), np.zeros(model.size)])
-    )
-    losses = model.loss(candidates)
-    for member in np.argsort(losses):
-        if np.isfinite(losses[member]) and is_within_bounds(model, candidates[member]):
-            yield candidates[member]
-    walked = walk_into(model, _inner_point(model, centre), space)
-    if walked is not None and is_within_bounds(model, walked):
-        yield walked
-
-
-def _optimum(model: Model, solution: Solution, member: int = 0, root: Array | None = None) -> Optimum:
+def optimum_of(model: Model, solution: Solution, member: int = 0, root: Array | None = None) -> Optimum:
+    """One member of a batch, as it stands."""
     theta, gradient, hessian, _, loss, status = solution
     return Optimum(
         model, theta[member], gradient[member], hessian[member], Status(status[member]), float(loss[member]), root
@@ -235,9 +154,9 @@ def _settle(model: Model, solution: Solution, space: Subspace | None, start: Arr
         root = safe_inverse_root((solution.hessian if space is None else space.restrict(solution.hessian))[0])
         # The drift also bounds the Hessian's relative error, which a rare level can keep large.
         if root is not None and model.drift(solution.theta, solution.step)[0] < 2e-6:
-            return _optimum(model, solution, root=root if space is None else None)
+            return optimum_of(model, solution, root=root if space is None else None)
     if status == Status.INFEASIBLE and not model.has_boundary:
-        return _optimum(model, solution)
+        return optimum_of(model, solution)
     if model.has_boundary and status > Status.STALLED:
         edge = follow_barrier(model, start, space)
         solution = newton(model, edge.theta, exact_rule(model)._replace(most_steps=6), space)
@@ -265,12 +184,12 @@ def _patiently(model: Model, theta: Array, space: Subspace | None, start: Array)
         limit = _at_limit(model, solution, space, leniency=1e3)
     if limit is None and status > Status.STALLED and model.has_boundary:
         return _on_edge(model, follow_barrier(model, start, space), space)
-    return limit or _optimum(model, solution)
+    return limit or optimum_of(model, solution)
 
 
 def _on_edge(model: Model, edge: Solution, space: Subspace | None) -> Optimum:
     edge = edge._replace(loss=np.full(1, np.nan))  # It holds the barrier's share.
-    return _at_limit(model, edge, space) or replace(_optimum(model, edge), on_boundary=True)
+    return _at_limit(model, edge, space) or replace(optimum_of(model, edge), on_boundary=True)
 
 
 def _hugs_edge(model: Model, edge: Solution) -> bool:

@@ -35,7 +35,7 @@ def widened(model: RegressionModel, column: Array) -> RegressionModel:
         x = SparseDesign(sparse.hstack([x.values, sparse.csr_array(last)], "csr"))
     else:
         x = DenseDesign(np.hstack([x.toarray(), last]))
-    return model._built_on(MemoryRows(model.rows.whole._replace(x=x)))
+    return model.built_on(MemoryRows(model.rows.whole._replace(x=x)))
 
 
 def _stacked(designs: Any) -> Design:

@@ -3,13 +3,13 @@
 Sums over the rows are written with `dot`: `@` holds the GIL unless it gives over 500 numbers, and stalls other threads.
 """
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wilks.inference.estimate import Estimate
 from wilks.models.row_terms import RowTerms
+from wilks.numerics.caching import cached_property
 from wilks.numerics.design import Design, indicator
 from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.types import Array

@@ -1,6 +1,5 @@
 """Each column's p-value from the saddlepoint, where the law of its score is too far from normal."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from wilks.inference.saddlepoint import ScoreLaw, corrected, mirrored, tail_at, two_sided
 from wilks.inference.scan.scores import Projection
 from wilks.models.base import Units
+from wilks.numerics.caching import cached_property
 from wilks.numerics.types import Array
 
 _TOLERATED = 0.05  # The relative error of the normal tail that is let stand.
