@@ -58,6 +58,7 @@ FAULTS = {
     "duplicated": (lambda rng: with_channel(white(rng), lambda x: -2 * x[:, 0]), "duplicate"),
     "interpolated": (lambda rng: with_channel(white(rng), lambda x: x[:, :3].mean(axis=1)), "combination"),
     "referenced integers": (lambda rng: np.round(20 * referenced(white(rng))).astype("i2"), "average reference"),
+    "dropped after referencing": (lambda rng: referenced(white(rng, 3000, 19))[:, 2:], "average reference"),
     "wide": (lambda rng: white(rng, 30, 100), "fewer snapshots"),
     "no noise": (lambda rng: signals(rng, 100, 8), "no noise"),
 }

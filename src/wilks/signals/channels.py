@@ -99,6 +99,18 @@ def _is_referenced(covariance: Covariance, live: Array, floor: Array) -> Array:
     return (variance < limit * count) & (count > 2)
 
 
+def _was_referenced(covariance: Covariance, live: Array, values: Array, rank: Array) -> Array:
+    """Whether one direction lies far below a floor, near the average: channels were dropped after referencing."""
+    count = live.sum(axis=1)
+    last, next_to_last, fourth = np.take_along_axis(values, np.maximum(rank[:, None] - [1, 2, 4], 0), axis=1).T
+    found = (rank == count) & (count > _FEWEST_FOR_NEAR_NULLS) & (2 * last < next_to_last) & (fourth < 3 * next_to_last)
+    if len(frames := np.flatnonzero(found)):
+        vectors = covariance.take(frames).scaled(live[frames]).eigenpairs(live.shape[1])[1]
+        weakest = vectors[np.arange(len(frames)), :, rank[frames] - 1]
+        found[frames] = 2 * np.abs(weakest.sum(axis=1)) ** 2 > count[frames]
+    return found
+
+
 def _null_directions(correlation: Covariance, live: Array, wanted: Array) -> Array:
     """The weakest `wanted` directions among the live channels of a correlation matrix."""
     lifted = correlation.scaled(live).matrix() + np.eye(live.shape[1]) * ~live[:, None]
@@ -143,7 +155,10 @@ def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | 
     is_spatial = rank < np.minimum(sure_rows, count)
     noiseless = (is_spatial & (2 * rank <= np.minimum(count, n))) | (count == 1)
     missing = np.where(is_spatial & ~noiseless & (not covariance.is_root), count - rank, 0)
-    referenced = _is_referenced(covariance, live, _floor(values, rank, alive)) & ~noiseless
+    referenced = _is_referenced(covariance, live, _floor(values, rank, alive))
+    if n >= 2 * covariance.channels and not covariance.is_root:
+        referenced |= _was_referenced(covariance, live, values, rank)
+    referenced &= ~noiseless
     nulls = (live * referenced[:, None]).astype(covariance.array.dtype)[..., None][..., : int(referenced.any())]
     if (other := missing > referenced).any():
         found = _null_directions(correlation, live, missing * other) * inverse(np.sqrt(variances))[..., None]

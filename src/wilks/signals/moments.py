@@ -136,7 +136,7 @@ class Covariance(NamedTuple):
         return np.einsum("fri,fri->fi", parts, parts).reshape(len(parts), self.channels, -1).sum(axis=2)
 
     def take(self, frames: Array) -> "Covariance":
-        return self._replace(array=self.array[frames])
+        return self if len(frames) == len(self.array) else self._replace(array=self.array[frames])
 
     def scaled(self, gains: Array) -> "Covariance":
         """The covariance after each channel is multiplied by its gain."""

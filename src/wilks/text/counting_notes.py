@@ -36,7 +36,7 @@ def _channel_findings(verdict: Verdict, names: Sequence[str] | None) -> Iterator
         verdict.copied.any(axis=1),
         f"Left out {_channels(verdict.copied, names)}: a duplicate or a combination of other channels.",
     )
-    yield verdict.referenced, "The channels sum to nothing, as after an average reference. That direction was left out."
+    yield verdict.referenced, "The channels nearly cancel, as after an average reference. That direction was left out."
     others = verdict.n_nulls - verdict.referenced
     directions = plural(_typical(others, others > 0), "direction")
     yield others > 0, f"Left out {directions} with no variance: some channels are combinations of others."
