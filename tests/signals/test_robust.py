@@ -43,6 +43,7 @@ FAULTS = {
     "unequal noise": (lambda rng: rng.standard_normal((3000, 8)) * gains(rng, 8, 3) + signals(rng, 3000, 8), "unequal"),
     "unequal units": (lambda rng: white(rng) * gains(rng, 12, 40), "unequal"),
     "one loud channel": (lambda rng: white(rng) + np.outer(rng.normal(0, 10, 600), np.eye(12)[3]), "unequal"),
+    "one quiet channel": (lambda rng: rng.normal(0, [0.1] + [1] * 11, (600, 12)) + signals(rng, 600, 12), "unequal"),
     "autoregressive": (lambda rng: signal.lfilter([1], [1, -0.9], white(rng), axis=0), "coloured"),
     "oversampled": (lambda rng: signal.resample(white(rng, 150), 600), "oversampled"),
     "held": (lambda rng: np.repeat(white(rng, 150), 4, axis=0), "oversampled"),
@@ -59,6 +60,10 @@ FAULTS = {
     "interpolated": (lambda rng: with_channel(white(rng), lambda x: x[:, :3].mean(axis=1)), "combination"),
     "referenced integers": (lambda rng: np.round(20 * referenced(white(rng))).astype("i2"), "average reference"),
     "dropped after referencing": (lambda rng: referenced(white(rng, 3000, 19))[:, 2:], "average reference"),
+    "interpolated and rounded": (
+        lambda rng: np.round(10 * with_channel(white(rng), lambda x: x[:, :4].mean(axis=1))),
+        "combination",
+    ),
     "wide": (lambda rng: white(rng, 30, 100), "fewer snapshots"),
     "no noise": (lambda rng: signals(rng, 100, 8), "no noise"),
 }

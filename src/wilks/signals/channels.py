@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.numerics.types import Array
-from wilks.signals.moments import Covariance, energies, inverse
+from wilks.signals.moments import Covariance, energies, inverse, squared
 
 _ZERO = 1e-14  # Of the sum of the eigenvalues: the rounding of the covariance, and of float32 samples.
 _CLIFF = 1e-7  # Of the next eigenvalue: rounding that a large offset or a short decimal has magnified.
@@ -99,25 +99,13 @@ def _is_referenced(covariance: Covariance, live: Array, floor: Array) -> Array:
     return (variance < limit * count) & (count > 2)
 
 
-def _was_referenced(covariance: Covariance, live: Array, values: Array, rank: Array) -> Array:
-    """Whether one direction lies far below a floor, near the average: channels were dropped after referencing."""
-    count = live.sum(axis=1)
-    last, next_to_last, fourth = np.take_along_axis(values, np.maximum(rank[:, None] - [1, 2, 4], 0), axis=1).T
-    found = (rank == count) & (count > _FEWEST_FOR_NEAR_NULLS) & (2 * last < next_to_last) & (fourth < 3 * next_to_last)
-    if len(frames := np.flatnonzero(found)):
-        vectors = covariance.take(frames).scaled(live[frames]).eigenpairs(live.shape[1])[1]
-        weakest = vectors[np.arange(len(frames)), :, rank[frames] - 1]
-        found[frames] = 2 * np.abs(weakest.sum(axis=1)) ** 2 > count[frames]
-    return found
-
-
 def _null_directions(correlation: Covariance, live: Array, wanted: Array) -> Array:
     """The weakest `wanted` directions among the live channels of a correlation matrix."""
     lifted = correlation.scaled(live).matrix() + np.eye(live.shape[1]) * ~live[:, None]
     return np.linalg.eigh(lifted)[1][:, :, : wanted.max()] * (np.arange(wanted.max()) < wanted[:, None, None])
 
 
-def _derived(nulls: Array) -> tuple[Array, Array]:
+def _derived(nulls: Array, mostly: Array | float = _MOSTLY) -> tuple[Array, Array]:
     """Channels that are made of others, as by interpolation: each null direction that lies mostly along one channel.
 
     Also gives the directions that remain, which are spread over many channels, as a reference's are.
@@ -128,7 +116,7 @@ def _derived(nulls: Array) -> tuple[Array, Array]:
     for _ in range(nulls.shape[2]):
         channel = (energies(basis) * later_first).argmax(axis=1)
         row = basis[frames, channel]
-        is_derived = energies(row) > _MOSTLY
+        is_derived = energies(row) > mostly
         if not is_derived.any():
             break
         derived[frames, channel] |= is_derived
@@ -136,6 +124,34 @@ def _derived(nulls: Array) -> tuple[Array, Array]:
         basis = basis - np.matvec(basis, along.conj())[..., None] * along[:, None]
     left, weights, _ = np.linalg.svd(basis, full_matrices=False)
     return derived, (left * (weights > 0.5)[:, None] * ~derived[..., None])[..., : (weights > 0.5).sum(axis=1).max()]
+
+
+def _below_floor(covariance: Covariance, live: Array, values: Array, rank: Array, n: float) -> tuple[Array, Array]:
+    """Explain a few eigenvalues that lie below a floor, over which all the others would count as signals.
+
+    Gives the channels that are made of others but for rounding, and whether some were dropped after an average
+    reference. The noise under very many signals looks the same, but lies along neither a channel nor the average.
+    """
+    count, derived, referenced = live.sum(axis=1), np.zeros_like(live), np.zeros(len(live), bool)
+    few = np.arange(1, max(live.shape[1] // 8, 1) + 1)
+    low, floor, inside = (
+        np.take_along_axis(values, np.maximum(rank[:, None] - few - step, 0), axis=1) for step in (0, 1, 3)
+    )
+    n_low = (((2 * low < floor) & (inside < 3 * floor)) * few).max(axis=1)
+    if not len(frames := np.flatnonzero(n_low * (rank == count) * (count > _FEWEST_FOR_NEAR_NULLS))):
+        return derived, referenced
+    values, vectors = covariance.take(frames).scaled(live[frames]).eigenpairs(live.shape[1])
+    count, orders = count[frames, None], np.arange(live.shape[1])
+    last = count - n_low[frames, None] - 1
+    is_low = (orders > last) & (orders < count)
+    is_floor = (orders <= last) & (values < 3 * np.take_along_axis(values, last, axis=1))
+    referenced[frames] = 2 * (squared(vectors.sum(axis=1)) * is_low).sum(axis=1) > count[:, 0]
+    lows = np.take_along_axis(vectors * is_low[:, None], (count - few)[:, None].clip(0), axis=2)
+    # A channel that is merely quiet has no part in the floor.
+    shares_noise = np.matvec(squared(vectors), is_floor) > 0.05 + count / (3 * n)
+    derived[frames] = _derived(lows, np.maximum(5 / count[:, 0], 0.45))[0] & shares_noise
+    all_explained = derived.sum(axis=1) + referenced >= n_low
+    return derived & all_explained[:, None], referenced & all_explained
 
 
 def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | float) -> Channels:
@@ -150,15 +166,16 @@ def inspect(covariance: Covariance, values: Array, n: float, sure_rows: Array | 
     # Among many channels, a pair that differs by far less than the noise is bridged, and is a copy too.
     tolerance = np.where((alive >= _FEWEST_FOR_NEAR_NULLS) & (sure_rows >= 20), 0.02 * floor, 0)
     copied = copies(correlation, np.where(rank > 2, np.maximum(tolerance, _ZERO), _ZERO * alive))
+    was_referenced = np.zeros(len(rank), bool)
+    if n >= 2 * covariance.channels and not covariance.is_root:
+        rounded, was_referenced = _below_floor(covariance, ~(dead | copied), values, rank, n)
+        copied |= rounded
     live = ~(dead | copied)
     count = live.sum(axis=1)
     is_spatial = rank < np.minimum(sure_rows, count)
     noiseless = (is_spatial & (2 * rank <= np.minimum(count, n))) | (count == 1)
     missing = np.where(is_spatial & ~noiseless & (not covariance.is_root), count - rank, 0)
-    referenced = _is_referenced(covariance, live, _floor(values, rank, alive))
-    if n >= 2 * covariance.channels and not covariance.is_root:
-        referenced |= _was_referenced(covariance, live, values, rank)
-    referenced &= ~noiseless
+    referenced = (was_referenced | _is_referenced(covariance, live, _floor(values, rank, alive))) & ~noiseless
     nulls = (live * referenced[:, None]).astype(covariance.array.dtype)[..., None][..., : int(referenced.any())]
     if (other := missing > referenced).any():
         found = _null_directions(correlation, live, missing * other) * inverse(np.sqrt(variances))[..., None]

@@ -144,18 +144,19 @@ def _start(problem: Problem, fit: NoiseFit) -> _State:
 def explain_away(problem: Problem, fit: NoiseFit) -> Array:
     """Replace the fit of frames in which such noise explains weak signals away. Gives their correlations, else zero."""
     dimension, correlation = problem.channels.dimension, np.zeros(len(fit.order))
-    if problem.covariance.is_root or not _CHANNELS[0] <= problem.covariance.channels <= _CHANNELS[1]:
+    if not _CHANNELS[0] <= problem.covariance.channels <= _CHANNELS[1]:
         return correlation
     start = _start(problem, fit)
     has_weak = (fit.order > np.maximum(start.set_aside, 1)) & ~problem.channels.noiseless
     if not len(frames := np.flatnonzero(has_weak & (dimension >= _CHANNELS[0]))):
         return correlation
     problem, rival, dimension = problem.take(frames), fit.take(frames), dimension[frames]
-    own, found = _fit(problem, start.take(frames))
+    own, found = _fit(problem._replace(covariance=Covariance(problem.covariance.matrix())), start.take(frames))
     fewer = rival.order - own.order
     lead = advantage(problem, own, rival._replace(occam=np.minimum(rival.occam, 2 * dimension + 2)))
     wins = (found > 0) & (fewer > 0) & (lead > _MARGIN[0] + _MARGIN[1] * problem.beta * dimension * fewer)
     is_uneven = problem.beta * problem.n * (own.log_noise**2).sum(axis=1) > 8 * dimension + 16
-    fit.put(frames[wins], own._replace(log_noise=own.log_noise * is_uneven[:, None]).take(wins))
+    own = own._replace(log_noise=own.log_noise * is_uneven[:, None], values=own.values[:, : rival.values.shape[1]])
+    fit.put(frames[wins], own.take(wins))
     correlation[frames[wins]] = found[wins]
     return correlation
