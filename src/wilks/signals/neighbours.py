@@ -23,6 +23,7 @@ from wilks.signals.noise import (
 )
 
 _CHANNELS = (6, 256)  # Fewer cannot tell this noise from signals. Among more, gaps tell them apart at less cost.
+_WIDEST = 4  # Channels for each snapshot. Beyond it, the matrices would take far more memory than the samples.
 _CLEAR_GAP = 2.0
 _OBVIOUS_GAP = 4.0
 _MOST_STEPS = 14
@@ -144,7 +145,8 @@ def _start(problem: Problem, fit: NoiseFit) -> _State:
 def explain_away(problem: Problem, fit: NoiseFit) -> Array:
     """Replace the fit of frames in which such noise explains weak signals away. Gives their correlations, else zero."""
     dimension, correlation = problem.channels.dimension, np.zeros(len(fit.order))
-    if not _CHANNELS[0] <= problem.covariance.channels <= _CHANNELS[1]:
+    _, rows, size = problem.covariance.array.shape
+    if not _CHANNELS[0] <= size <= min(_CHANNELS[1], _WIDEST * rows):
         return correlation
     start = _start(problem, fit)
     has_weak = (fit.order > np.maximum(start.set_aside, 1)) & ~problem.channels.noiseless
