@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from wilks.report import write_report as write_report
     from wilks.text.files import to_csv as to_csv
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing wilks does not pay for SciPy and pandas.
 _HOMES = {

@@ -209,6 +209,12 @@ def test_complex_cells(tmp_path, form):
     same_as(COMPLEX, tmp_path / "x.csv")
 
 
+def test_negative_numbers_in_brackets(tmp_path):
+    table = pd.DataFrame(REAL / 4, columns=NAMES).map(lambda value: f"({-value})" if value < 0 else value)
+    table.to_csv(tmp_path / "x.csv", index=False)
+    same_as(REAL / 4, tmp_path / "x.csv")
+
+
 @pytest.mark.parametrize("index", [False, True])
 @pytest.mark.parametrize("x", [REAL, COMPLEX])
 def test_column_numbers_are_not_a_snapshot(tmp_path, x, index):

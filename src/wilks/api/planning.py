@@ -13,7 +13,7 @@ from wilks.api.regression import callers_names, row_options
 from wilks.data.layouts import ByClass, PlainNames
 from wilks.errors import InputError, listed
 from wilks.inference.power import informed, truth_of
-from wilks.inference.statements import Naming, position_of
+from wilks.inference.statements import Naming, finite_numbers, position_of
 from wilks.models.catalogue import Specification
 from wilks.models.population import population_of
 from wilks.numerics.conditioning import Coordinates
@@ -91,19 +91,9 @@ def _classes(coef: Any, reference: Any) -> tuple[Any, ...]:
     return ("baseline" if reference is None else reference, *classes)
 
 
-def _numbers(name: str, values: Any) -> Array:
-    try:
-        array = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from error
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite.")
-    return array
-
-
 def true_values(coef: Any, names: Sequence[str], defaults: Array) -> Array:
     """A value for every coefficient. Those whose default is NaN must be given."""
-    given = _numbers("coef", list(dict(coef).values()) if _is_named(coef) else coef)
+    given = finite_numbers("coef", list(dict(coef).values()) if _is_named(coef) else coef)
     if given.ndim > 1 or not (_is_named(coef) or given.size == len(names)):
         raise InputError(f"coef must map names to numbers, or have one number for each of: {listed(names)}.")
     values = defaults.copy()
@@ -117,7 +107,7 @@ def true_values(coef: Any, names: Sequence[str], defaults: Array) -> Array:
 
 def from_information(information: Any, coef: Any) -> Plan:
     """See `Plan.from_information`."""
-    matrix = np.atleast_2d(_numbers("information", information))
+    matrix = np.atleast_2d(finite_numbers("information", information))
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not matrix.size:
         raise InputError(f"information must be a square matrix, but has shape {matrix.shape}.")
     labels = tuple(getattr(information, "columns", ()))

@@ -44,6 +44,7 @@ def _as_complex(cell: Any) -> complex | None:
     if not isinstance(cell, str):
         return complex(cell) if hasattr(cell, "real") else np.nan if pd.isna(cell) else None
     text = cell.replace(" ", "").replace("\u2212", "-").replace("+-", "-")
+    text = re.sub(r"^\(([\d.]+)\)$", r"-\1", text)  # A spreadsheet's negative, which Python reads as positive.
     try:
         return complex(re.sub(r"\*?[iI](?=\)?$)", "j", text))
     except ValueError:
