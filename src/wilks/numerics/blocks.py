@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import closing
-from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from wilks.numerics.caching import cached_property
 from wilks.numerics.design import Design, slices
-from wilks.numerics.threads import parallel_map
+from wilks.numerics.threads import parallel_reduce
 from wilks.numerics.types import Array
 
 Total = TypeVar("Total")
@@ -111,8 +109,7 @@ class MemoryRows(Rows):
     def reduce(self, function: Callable[[Block], Total], merge: Callable[[Total, Total], Total] = add) -> Total:
         if self._is_single:
             return function(self.whole)
-        with closing(parallel_map(function, self.blocks)) as parts:
-            return reduce(merge, parts)
+        return parallel_reduce(function, self.blocks, merge)
 
     def map(self, function: Callable[[Block], Block]) -> "MemoryRows":
         return MemoryRows(function(self.whole))

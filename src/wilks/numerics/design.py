@@ -50,7 +50,7 @@ class Design(ABC):
     @property
     def dense_rows(self) -> int:
         """How many rows fit the cache when written out in full."""
-        return min(max(BLOCK_CELLS // max(self.shape[1], 1), 1024), 1 << 15)
+        return min(max(BLOCK_CELLS // max(self.shape[1], 1), 1024), 1 << 14)
 
     @property
     def gram_cost(self) -> float:

@@ -6,10 +6,10 @@ We use as many threads as BLAS was allowed, so `OMP_NUM_THREADS` and threadpoolc
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -117,3 +117,37 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> G
         finally:
             for future in pending:
                 future.cancel()
+
+
+def parallel_reduce(
+    function: Callable[[Item], Result], items: Sequence[Item], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """Merge `function(item)` in order. The caller works too, and no thread sleeps between items: they are short."""
+    with single_blas_thread() as threads:
+        if threads == 1 or getattr(_worker, "inside", False):
+            return reduce(merge, map(function, items))
+        unclaimed, merging = deque(enumerate(items)), threading.Lock()
+        finished: dict[int, Result] = {}
+        total: list[Any] = [0, None]  # How many results are merged, and what they came to.
+
+        def work() -> None:
+            try:
+                while True:
+                    try:
+                        place, item = unclaimed.popleft()
+                    except IndexError:
+                        return
+                    finished[place] = function(item)
+                    with merging:
+                        while total[0] in finished:
+                            part = finished.pop(total[0])
+                            total[:] = total[0] + 1, merge(total[1], part) if total[0] else part
+            finally:
+                unclaimed.clear()  # After an error or Ctrl-C, the others stop too.
+
+        helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return total[1]
