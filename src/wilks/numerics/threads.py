@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 
 _worker = threading.local()
 
+# Until a process has freed one large array, glibc returns every working array's pages to the system, and fetching them
+# again triples the time of a simulation. This array is never touched, so it costs nothing.
+np.empty(3_000_000)
+
 
 class _BlasLimit:
     """The process-wide BLAS limit, held while at least one caller needs it."""
