@@ -91,7 +91,7 @@ def able(x, family, link):
     plain = link in ("logit", "log", "identity") and family != "negative_binomial"
     rusty_can = family != "inverse_gaussian" and (plain or family == "negative_binomial")
     is_dense = not sparse.issparse(x)
-    huge = x.shape[0] * x.shape[1] > 6e7
+    huge = x.shape[0] * x.shape[1] > (2e7 if family == "multinomial" else 6e7)
     return [
         *[scikit_learn] * plain,
         *[glum]

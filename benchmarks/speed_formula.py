@@ -74,16 +74,20 @@ def jobs(size):
     yield fit_job("Poisson formula, interactions", "y ~ b*d + x*c", table, [with_glum])
     wide = counts_table(n, {"g": min(n // 25, 2000)})
     yield fit_job(f"Poisson formula, a factor with {wide.g.nunique():,} levels", "y ~ g + x + z", wide, [with_glum])
-    few = table[:200].astype(as_text)
-    yield fit_job("Poisson formula, 2 factors", "y ~ a + b + x + z", few, [with_glum, with_statsmodels])
     with TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         table.to_csv(path, index=False)
         peers = {"pandas and glum": lambda: with_glum(factors, pd.read_csv(path))}
         yield Job(f"Poisson formula from CSV, {n:,} rows", partial(ours, factors, path), peers, 2, same_estimates)
-        small, formula = Path(folder, "small.csv"), "y ~ a + b + x"
-        few.to_csv(small, index=False)
-        peers = {"pandas and statsmodels": lambda: with_statsmodels(formula, pd.read_csv(small))}
-        yield Job("Poisson formula from CSV, 200 rows", partial(ours, formula, small), peers, 2, same_estimates)
-        command = partial(run, "-m", "wilks", "test", small, formula, "--family", "poisson")
-        yield Job("wilks test, 200 rows", command, {"statsmodels script": partial(run, "-c", SCRIPT, small, formula)})
+        if size == "small":
+            yield from tiny_jobs(table[:200].astype(as_text), path)
+
+
+def tiny_jobs(table, path):
+    yield fit_job("Poisson formula, 2 factors", "y ~ a + b + x + z", table, [with_glum, with_statsmodels])
+    formula = "y ~ a + b + x"
+    table.to_csv(path, index=False)
+    peers = {"pandas and statsmodels": lambda: with_statsmodels(formula, pd.read_csv(path))}
+    yield Job("Poisson formula from CSV, 200 rows", partial(ours, formula, path), peers, 2, same_estimates)
+    command = partial(run, "-m", "wilks", "test", path, formula, "--family", "poisson")
+    yield Job("wilks test, 200 rows", command, {"statsmodels script": partial(run, "-c", SCRIPT, path, formula)})

@@ -15,7 +15,7 @@ from wilks.inference.axes import Axes
 from wilks.inference.resampling import PValue, draw_statistics, enough_exceedances, monte_carlo, tail_scale
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
-from wilks.numerics.design import cross_sums, indicator
+from wilks.numerics.design import cross_sums, indicator, renumbered
 from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.tails import log_tail
 from wilks.numerics.types import Array
@@ -153,7 +153,7 @@ def _row_groups(df: int, least: float, units: Units) -> _Groups:
 
 def _cluster_sums(df: int, units: Units) -> SumsByKey:
     assert units.cluster is not None
-    present, local = np.unique(units.cluster, return_inverse=True)
+    present, local = renumbered(units.cluster)
     overlaps = cross_sums(units.z[..., :df], units.z[..., df:], units.copies, local, len(present))
     sums = indicator(local, len(present), units.copies) @ np.column_stack(_unit_parts(df, units))
     return SumsByKey([(present, np.hstack([overlaps.reshape(len(present), -1), sums]))])

@@ -6,7 +6,7 @@ import numpy as np
 
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
-from wilks.numerics.design import cross_sums
+from wilks.numerics.design import cross_sums, renumbered
 from wilks.numerics.limits import MAX_CLUSTER_LEVERAGE_CELLS, check_limit
 from wilks.numerics.linalg import symmetric_root
 from wilks.numerics.types import Array
@@ -76,5 +76,5 @@ def _leveraged_cluster_scores(model: Model, theta: Array, root: Array, power: fl
 
 def _cluster_grams(root: Array, units: Units) -> list[tuple[Array, Array]]:
     assert units.cluster is not None
-    present, local = np.unique(units.cluster, return_inverse=True)
+    present, local = renumbered(units.cluster)
     return SumsByKey([(present, cross_sums(units.z, units.along(root), units.copies, local, len(present)))])

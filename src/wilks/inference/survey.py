@@ -10,6 +10,7 @@ import numpy as np
 from wilks.inference.axes import Axes
 from wilks.models.base import Model, Units
 from wilks.numerics.blocks import SumsByKey
+from wilks.numerics.design import renumbered
 from wilks.numerics.types import Array
 
 _MOST_EXACT_CELLS = 1_000_000  # Rows times axes. Beyond it, leverages are estimated along a few random axes.
@@ -112,7 +113,7 @@ def _sums(
     )
     clusters = None
     if units.cluster is not None:
-        present, local = np.unique(units.cluster, return_inverse=True)
+        present, local = renumbered(units.cluster)
         clusters = SumsByKey([(present, np.bincount(local, counted)[:, None])])
     return np.array(totals), bias, moments, clusters
 

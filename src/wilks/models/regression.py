@@ -13,7 +13,7 @@ from wilks.models.row_terms import RowTerms
 from wilks.models.weights import Tally, ones_if_none, prior, repeat_rows, times
 from wilks.numerics.blocks import Block, MemoryRows, Rows, SumsByKey, add
 from wilks.numerics.conditioning import Coordinates, conditioned, rebased
-from wilks.numerics.design import BLOCK_CELLS, slices
+from wilks.numerics.design import BLOCK_CELLS, renumbered, slices
 from wilks.numerics.digests import Digest
 from wilks.numerics.linalg import descent_step, safe_inverse_root
 from wilks.numerics.types import Array
@@ -256,7 +256,7 @@ class RegressionModel(Model):
     def _cluster_sums(self, scores: Array, block: Block) -> SumsByKey:
         """The clusters in a block, and the sums of their scores, from the scores in each predictor."""
         assert block.cluster is not None
-        present, local = np.unique(block.cluster, return_inverse=True)
+        present, local = renumbered(block.cluster)
         return SumsByKey([(present, np.hstack([block.x.group_sums(part, local, len(present)) for part in scores]))])
 
     def _in_memory(self) -> Block:

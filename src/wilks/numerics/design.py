@@ -66,7 +66,7 @@ class Design(ABC):
         """The sum of values_i x_i within each group, as (n_groups, columns)."""
         total = np.zeros((n_groups, self.shape[1]))
         for rows in slices(self.shape[0], self.dense_rows):
-            present, local = np.unique(groups[rows], return_inverse=True)
+            present, local = renumbered(groups[rows])
             total[present] += indicator(local, len(present), values[rows]) @ self.take(rows).toarray()
         return total
 
@@ -75,6 +75,14 @@ def slices(length: int, most: int) -> list[slice]:
     """Cut a range into nearly equal slices of at most `most`."""
     count = max(-(-length // most), 1)
     return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
+def renumbered(codes: Array) -> tuple[Array, Array]:
+    """The codes that occur, in order, and each row's place among them. Unless they are sparse, that needs no sort."""
+    if codes.max(initial=0) > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    is_present = np.bincount(codes) > 0
+    return is_present.nonzero()[0], (is_present.cumsum() - 1).take(codes)
 
 
 def indicator(groups: Array, n_groups: int, values: Array) -> Any:

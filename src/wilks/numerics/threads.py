@@ -149,9 +149,9 @@ def parallel_reduce(
             finally:
                 unclaimed.clear()  # After an error or Ctrl-C, the others stop too.
 
-        helpers = [_pool(threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
+        others = [_pool(threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
         work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for other in others:
+            if not other.cancel():
+                other.result()
         return total[1]
