@@ -1,7 +1,5 @@
-"""Fits from a formula and a table: factors, small data, files and the command line."""
+"""Fits from a formula and a table: factors, small data and files."""
 
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +15,6 @@ import wilks
 
 ROWS = {"small": 5_000, "usual": 500_000, "large": 5_000_000}
 LEVELS = {"a": 3, "b": 5, "c": 10, "d": 15, "e": 25, "f": 40}
-SCRIPT = """
-import sys, pandas, statsmodels.api as sm, statsmodels.formula.api as smf
-print(smf.glm(sys.argv[2], pandas.read_csv(sys.argv[1]), family=sm.families.Poisson()).fit().summary())
-"""
 
 
 def counts_table(n, levels):
@@ -61,10 +55,6 @@ def fit_job(name, formula, table, peers, goal=2.0):
     return Job(f"{name}, {len(table):,} rows", partial(ours, formula, table), calls, goal, same_estimates)
 
 
-def run(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-
-
 def jobs(size):
     n, factors = ROWS[size], "y ~ " + " + ".join(LEVELS)
     table = counts_table(n, LEVELS)
@@ -89,5 +79,3 @@ def tiny_jobs(table, path):
     table.to_csv(path, index=False)
     peers = {"pandas and statsmodels": lambda: with_statsmodels(formula, pd.read_csv(path))}
     yield Job("Poisson formula from CSV, 200 rows", partial(ours, formula, path), peers, 2, same_estimates)
-    command = partial(run, "-m", "wilks", "test", path, formula, "--family", "poisson")
-    yield Job("wilks test, 200 rows", command, {"statsmodels script": partial(run, "-c", SCRIPT, path, formula)})

@@ -95,6 +95,37 @@ def logistic(xp, params, data):
     return data[1] * eta - xp.logaddexp(0, eta)
 
 
+def log_cosh(params, data):
+    gaps = data[1] - data[0] @ params["p"]
+    return np.logaddexp(gaps, -gaps)
+
+
+def loss_job(x, rng):
+    data, start = (x, x.sum(axis=1) + rng.standard_t(3, len(x))), np.zeros(x.shape[1])
+    peer = {"SciPy, no sandwich": partial(scipy_fit, lambda *given: -log_cosh(*given), data, start)}
+    name = f"m_estimate, log cosh in 10 parameters, {len(x):,} rows"
+    return Job(name, lambda: figures(wilks.m_estimate(log_cosh, data, {"p": start})), peer, agree=within_errors)
+
+
+def quartic_by_hand(z):
+    """No library does score matching, so this is its closed form, with derivatives worked out for this statistic."""
+    slopes, bends = np.array([z**0, 2 * z, 3 * z**2, 4 * z**3]), np.array([0 * z, 2 * z**0, 6 * z, 12 * z**2])
+    bread = np.linalg.inv(slopes @ slopes.T)
+    coef = -bread @ bends.sum(axis=1)
+    influence = bread @ (slopes * (coef @ slopes) + bends)
+    return coef, np.linalg.norm(influence, axis=1)
+
+
+def matching_job(z):
+    import jax.numpy as jnp
+
+    def statistic(z):
+        return jnp.hstack([z, z**2, z**3, z**4])
+
+    name, peer = f"Score matching, a quartic by JAX, {len(z):,} rows", {"NumPy by hand": partial(quartic_by_hand, z)}
+    return Job(name, lambda: figures(wilks.score_matching(statistic, z)), peer, agree=within_errors)
+
+
 def jobs(size):
     import jax.numpy as jnp
 
@@ -108,3 +139,5 @@ def jobs(size):
     plain = partial(logistic, np)
     yield likelihood_job("logistic in 10 parameters", plain, data, np.zeros(10), n)
     yield likelihood_job("the same by JAX, once compiled", plain, data, np.zeros(10), n, partial(logistic, jnp))
+    yield loss_job(x, rng)
+    yield matching_job(rng.standard_normal(n))

@@ -168,6 +168,10 @@ def jobs(size):
     )
     peer = {"statsmodels": lambda: theirs.get_prediction(table).summary_frame()["mean_ci_upper"]}
     yield Job(f"Predict with intervals, {n:,} rows", lambda: fit.predict(table, level=0.95)["upper"], peer, 2, close)
+    peer = {
+        "statsmodels": lambda: theirs.model.family.resid_dev(theirs.model.endog, theirs.model.predict(theirs.params))
+    }
+    yield Job(f"Deviance residuals, {n:,} rows", fit.residuals, peer, 2, close)
     if size == "usual":
         yield bootstrap_job(rng)
         peer = {"import statsmodels.api": script("-c", "import statsmodels.api")}

@@ -9,7 +9,8 @@ from harness import SIZES, measure
 
 AREAS = {
     "regression": "Fits from arrays",
-    "formula": "Formulas, files and the command line",
+    "formula": "Formulas and files",
+    "commands": "The command line",
     "tests": "Tests and intervals",
     "scan": "Scans",
     "counting": "Counting signals",
